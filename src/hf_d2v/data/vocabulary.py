@@ -1,0 +1,96 @@
+"""Characters to CTC labels and back, on transformers' stock tokenizer and feature extractor."""
+
+import json
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from itertools import count, groupby, pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2Processor
+
+
+@dataclass(frozen=True)
+class TextRules:
+    """How transcripts are rewritten for training and scoring. A run of white space always counts as one space."""
+
+    text_case: Literal["keep", "lower", "upper"] = "keep"
+    remove_punctuation: bool = False
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> "TextRules":
+        return cls(**tokenizer.init_kwargs.get("text_rules", {}))
+
+    def __call__(self, text: str) -> str:
+        if self.text_case != "keep":
+            text = text.lower() if self.text_case == "lower" else text.upper()
+        if self.remove_punctuation:
+            text = "".join(_without_punctuation(text, i) for i in range(len(text)))
+        return " ".join(text.split())
+
+
+def _without_punctuation(text: str, i: int) -> str:
+    """An apostrophe inside a word is spelling, and a dash parts two words."""
+    category = unicodedata.category(text[i])
+    if text[i] in "'’" and text[i - 1 : i].isalpha() and text[i + 1 : i + 2].isalpha():
+        return "'"
+    return " " if category == "Pd" else "" if category.startswith("P") else text[i]
+
+
+def make_feature_extractor(sampling_rate: int) -> Any:
+    return Wav2Vec2FeatureExtractor(sampling_rate=sampling_rate, return_attention_mask=True)
+
+
+def make_processor(symbols: Sequence[str], sampling_rate: int, delimiter: str, rules: TextRules | None = None) -> Any:
+    """`symbols` are listed by id, the blank first."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "vocab.json")
+        path.write_text(json.dumps({symbol: i for i, symbol in enumerate(symbols)}), encoding="utf-8")
+        tokenizer = Wav2Vec2CTCTokenizer(
+            str(path),
+            pad_token=symbols[0],
+            bos_token=None,
+            eos_token=None,
+            word_delimiter_token=delimiter,
+            clean_up_tokenization_spaces=False,
+            split_special_tokens=True,  # a transcript that says "<pad>" means those five characters
+            text_rules=asdict(rules or TextRules()),
+        )
+    return Wav2Vec2Processor(make_feature_extractor(sampling_rate), tokenizer)
+
+
+def build_processor(transcripts: Iterable[str], sampling_rate: int = 16_000, **rules: Any) -> Any:
+    """A processor for every character of the transcripts. `rules` are `text_case` and `remove_punctuation`."""
+    rewrite = TextRules(**rules)
+    characters = {character for text in transcripts for character in rewrite(text)} - {" "}
+    # "|" is the custom. If the text uses it, the next free character stands for the space.
+    delimiter = "|" if "|" not in characters else next(chr(c) for c in count(ord("▁")) if chr(c) not in characters)
+    return make_processor(["<pad>", "<unk>", delimiter, *sorted(characters)], sampling_rate, delimiter, rewrite)
+
+
+class Alphabet:
+    """A tokenizer's characters and rules, for fast conversion in both directions."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.rules = TextRules.of(tokenizer)
+        self.ids = tokenizer.get_vocab()
+        self.ids[" "] = self.ids.pop(tokenizer.word_delimiter_token)
+        self.unknown = tokenizer.unk_token_id
+        self.characters = {i: character for character, i in self.ids.items()} | {tokenizer.pad_token_id: ""}
+
+    def encode(self, text: str) -> list[int]:
+        return [self.ids.get(character, self.unknown) for character in self.rules(text)]
+
+    def spell(self, labels: Iterable[int]) -> str:
+        return " ".join("".join(self.characters[i] for i in labels if i >= 0).split())
+
+    def decode(self, frames: Iterable[int]) -> str:
+        """Greedy CTC: repeats merge first, and only then do blanks go."""
+        return self.spell(label for label, _ in groupby(frames))
+
+
+def frames_needed(text: str) -> int:
+    """CTC needs a frame for each character, and a blank between equal ones."""
+    return len(text) + sum(a == b for a, b in pairwise(text))

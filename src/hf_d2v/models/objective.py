@@ -1,0 +1,35 @@
+"""What the student predicts, and how it is scored."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from .configuration import D2VConfig, Norm
+from .masking import blank
+
+
+def instance_norm(x: Tensor, valid: Tensor | None) -> Tensor:
+    """Standardises each channel of each example over its own tokens. Padding comes out as zero."""
+    count = x.shape[1] if valid is None else valid.sum(1).clamp(min=1)[:, None, None]
+    centred = blank(x - blank(x, valid).sum(1, keepdim=True) / count, valid)
+    return centred * (centred.square().sum(1, keepdim=True) / count + 1e-5).rsqrt()
+
+
+def _normalise(x: Tensor, valid: Tensor | None, norms: list[Norm]) -> Tensor:
+    for norm in norms:
+        x = instance_norm(x, valid) if norm == "instance" else F.layer_norm(x, x.shape[-1:])
+    return x
+
+
+def make_targets(config: D2VConfig, features: list[Tensor], valid: Tensor | None) -> Tensor:
+    """The normalised mean of the teacher's top layers, in fp32."""
+    first, *others = (_normalise(feature.float(), valid, config.target_layer_norms) for feature in features)
+    return _normalise(sum(others, first) / len(features), valid, config.target_norms)
+
+
+def summed_loss(config: D2VConfig, predictions: Tensor, targets: Tensor) -> Tensor:
+    """L2, or Smooth L1 if `loss_beta` is positive, summed over positions and channels."""
+    if config.loss_beta:
+        error = F.smooth_l1_loss(predictions.float(), targets, reduction="sum", beta=config.loss_beta)
+    else:
+        error = F.mse_loss(predictions.float(), targets, reduction="sum")
+    return error * (config.hidden_size**-0.5 if config.loss_scale is None else config.loss_scale)

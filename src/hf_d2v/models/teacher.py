@@ -1,0 +1,120 @@
+"""The teacher: an fp32 moving average of the student, which follows the optimizer with no help from the caller."""
+
+import copy
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from .configuration import D2VConfig
+
+_students: "weakref.WeakKeyDictionary[Teacher, nn.Module]" = weakref.WeakKeyDictionary()
+
+
+def ema_decay(config: D2VConfig, update: int) -> float:
+    progress = min(update / config.ema_anneal_end_step, 1) if config.ema_anneal_end_step else 1
+    return config.ema_decay + (config.ema_end_decay - config.ema_decay) * progress
+
+
+class Teacher(nn.Module):
+    """A copy of the student's encoder, and of its front end unless that is shared and so runs once for both.
+
+    Any other shared module is a copy too, with a decay of zero. That keeps the teacher one self-contained network.
+    """
+
+    num_updates: Tensor
+
+    def __init__(self, config: D2VConfig, student: Any) -> None:
+        super().__init__()
+        self.config = config
+        if unknown := set(config.teacher_shares) - dict(student.named_modules()).keys():
+            raise ValueError(f"teacher_shares names modules that the model lacks: {', '.join(sorted(unknown))}")
+        self.frontend = None if "frontend" in config.teacher_shares else copy.deepcopy(student.frontend).float()
+        self.encoder = copy.deepcopy(student.encoder).float()
+        self.register_buffer("num_updates", torch.zeros((), dtype=torch.long))
+        self.requires_grad_(False).eval()
+        self._moved_by_optimizer = False
+        self._ever_moved = False
+        self._student_values: set[float] = set()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Follows `model.to()` to another device but not to another dtype: in 16 bits the average stalls."""
+
+        def keep_dtype(tensor: Tensor) -> Tensor:
+            moved = fn(tensor)
+            return moved if moved.dtype == tensor.dtype else tensor.to(moved.device)
+
+        return super()._apply(keep_dtype, recurse)
+
+    @torch.no_grad()
+    def copy_from(self, student: nn.Module) -> None:
+        for name, weight in self.named_parameters():
+            weight.copy_(student.get_parameter(name))
+
+    def update(self, student: nn.Module) -> None:
+        """Moves once, unless the optimizer step just taken has already done so."""
+        if not self._moved_by_optimizer:
+            self._move(student)
+        self._moved_by_optimizer = False
+
+    @torch.no_grad()
+    def _move(self, student: nn.Module) -> None:
+        self._ever_moved = True
+        self.num_updates += 1
+        shared = tuple(f"{name}." for name in self.config.teacher_shares)
+        sources = dict(student.named_parameters())
+        averaged, towards = [], []
+        for name, weight in self.named_parameters():
+            if name.startswith(shared):
+                weight.copy_(sources[name])
+            else:
+                averaged.append(weight)
+                towards.append(sources[name].float())
+        if averaged:
+            torch._foreach_lerp_(averaged, towards, 1 - ema_decay(self.config, int(self.num_updates)))
+
+    def follow(self, student: nn.Module) -> None:
+        """From now on, moves after each step of a `torch.optim` optimizer that holds the student's weights."""
+        _install_hook()
+        _students[self] = student
+
+    def check_following(self, student: nn.Module) -> None:
+        """Called before each training pass. Raises if some engine trains the student and leaves the teacher behind."""
+        self._moved_by_optimizer = False
+        if self._ever_moved or (weight := _first_trainable(student)) is None:
+            return
+        self._student_values.add(float(weight.detach().double().abs().sum()))
+        # One or two changes may be a checkpoint being loaded.
+        if len(self._student_values) > 3:
+            raise RuntimeError(
+                "The student is learning but its teacher has never been updated. With an optimizer that does not hold "
+                "the model's own parameters, call model.update_teacher() after each step."
+            )
+
+
+def _first_trainable(student: Any) -> Tensor | None:
+    """The weight that stands for the student, so that two optimizers over one model count as one step."""
+    return next((weight for weight in student.encoder.layers.parameters() if weight.requires_grad), None)
+
+
+@cache
+def _install_hook() -> None:
+    register_optimizer_step_post_hook(_after_step)
+
+
+def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    # A fused optimizer is called even when the fp16 scaler has found an overflow; it then changes nothing.
+    if getattr(optimizer, "found_inf", None):
+        return
+    for teacher, student in list(_students.items()):
+        weight = _first_trainable(student)
+        if any(held is weight for group in optimizer.param_groups for held in group["params"]):
+            teacher._move(student)
+            teacher._moved_by_optimizer = True
