@@ -16,13 +16,13 @@ AutoModelForCTC.register(D2VAudioConfig, D2VAudioForCTC)
 # Loaded on first use, so that the models work where datasets, evaluate or soundfile are missing.
 _SUBPACKAGES = ("data", "hub", "inference", "metrics", "recipes", "training")
 _LAZY = {
+    "CTCMetrics": "training.ctc_monitor",
     "D2VDataCollatorForCTC": "data.collators",
     "D2VDataCollatorForPreTraining": "data.collators",
-    "Transcriber": "inference.transcriber",
+    "Predictor": "inference.predictor",
     "UserError": "errors",
     "build_processor": "data.vocabulary",
     "convert": "hub.conversion",
-    "ctc_metrics": "training.ctc_monitor",
     "finetune": "training.finetuning",
     "load_audio": "data.audio",
     "load_corpus": "data.sources",

@@ -1,4 +1,4 @@
-"""Writing that a kill cannot leave half done."""
+"""Reading users' text, and writing that a kill cannot leave half done."""
 
 import json
 import shutil
@@ -33,6 +33,16 @@ def new_folder(folder: Path) -> Iterator[Path]:
     with staging(folder.resolve()) as scratch:
         yield scratch
         scratch.replace(folder.resolve())
+
+
+def read_text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8")
+    return text
 
 
 def write_text(path: Path, text: str) -> None:

@@ -78,7 +78,8 @@ class Alphabet:
         self.ids = tokenizer.get_vocab()
         self.ids[" "] = self.ids.pop(tokenizer.word_delimiter_token)
         self.unknown = tokenizer.unk_token_id
-        self.characters = {i: character for character, i in self.ids.items()} | {tokenizer.pad_token_id: ""}
+        self.characters = {i: character for character, i in self.ids.items()}
+        self.characters |= {self.unknown: "\N{REPLACEMENT CHARACTER}", tokenizer.pad_token_id: ""}
 
     def encode(self, text: str) -> list[int]:
         return [self.ids.get(character, self.unknown) for character in self.rules(text)]

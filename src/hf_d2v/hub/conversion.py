@@ -49,7 +49,9 @@ def _read(source: Path) -> dict[str, Any]:
             checkpoint = torch.load(source, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError) as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
-        raise UserError(f"it needs {named[1]}, which is not safe to load" if named else "it is damaged or not a checkpoint") from None
+        raise UserError(
+            f"it needs {named[1]}, which is not safe to load" if named else "it is damaged or not a checkpoint"
+        ) from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("cfg"), dict):
         raise KeyError("cfg")
     return checkpoint

@@ -128,7 +128,9 @@ def parse_conv_spec(spec: str) -> list[tuple[int, int, int]]:
         return ast.literal_eval(node)
 
     try:
-        return [(int(width), int(kernel), int(stride)) for width, kernel, stride in read(ast.parse(spec, mode="eval").body)]
+        return [
+            (int(width), int(kernel), int(stride)) for width, kernel, stride in read(ast.parse(spec, mode="eval").body)
+        ]
     except (SyntaxError, ValueError, TypeError):
         raise UserError(f"the convolution stack {spec!r} is not a list of (channels, kernel, stride)") from None
 

@@ -1,1 +1,1 @@
-"""The networks. These files import only torch, transformers and each other, so they can ship inside a Hub repository."""
+"""The networks. They import only torch, transformers and each other, so they can ship inside a Hub repository."""

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from .configuration import D2VAudioConfig
 from .kernels import Conv, Linear, eager_cpu
-from .masking import blank
 from .objective import instance_norm
 
 # Activations of the first convolution that a CPU works on at once, so that they stay in its cache.

@@ -70,20 +70,27 @@ class D2VConfig(PreTrainedConfig):
         return {
             "this model was saved by a newer hf-d2v; upgrade the package": self.format_version <= 1,
             **{f"{name} must be at least 1": values[name] is None or values[name] >= 1 for name in sizes},
-            **{f"{name} must be from 0 to below 1": 0 <= v < 1 for name, v in values.items() if name.endswith("_dropout")},
+            **{
+                f"{name} must be from 0 to below 1": 0 <= v < 1
+                for name, v in values.items()
+                if name.endswith("_dropout")
+            },
             **{
                 f"{name} must be from 0 to 1": 0 <= value <= 1
                 for name, value in values.items()
                 if name.endswith(("_prob", "_decay", "layerdrop"))
             },
-            "hidden_size must be a multiple of num_attention_heads": divides(self.num_attention_heads, self.hidden_size),
+            "hidden_size must be a multiple of num_attention_heads": divides(
+                self.num_attention_heads, self.hidden_size
+            ),
             "average_top_k_layers must be from 1 to num_hidden_layers": (
                 1 <= self.average_top_k_layers <= self.num_hidden_layers
             ),
             "hidden_size and decoder_size must be multiples of decoder_groups": (
                 not self.decoder_layers or divides(self.decoder_groups, self.hidden_size, self.decoder_size)
             ),
-            "drop_masked_tokens needs decoder_layers of 1 or more": self.decoder_layers > 0 or not self.drop_masked_tokens,
+            "drop_masked_tokens needs decoder_layers of 1 or more": self.decoder_layers > 0
+            or not self.drop_masked_tokens,
             "mask_type must be span or block": self.mask_type in ("span", "block"),
             "a target norm must be instance or layer": (
                 {*self.target_layer_norms, *self.target_norms} <= {"instance", "layer"}

@@ -26,7 +26,7 @@ class D2VPreTrainingOutput(ModelOutput):
     targets: Tensor | None = None
 
 
-class Predictor(nn.Module):
+class PredictionHead(nn.Module):
     """From the student's output to predictions: 2.0's convolutional decoder if there is one, then a projection."""
 
     def __init__(self, config: D2VConfig) -> None:
@@ -63,7 +63,7 @@ class D2VForPreTraining(D2VPreTrainedModel):
     def __init__(self, config: D2VConfig, student: D2VPreTrainedModel) -> None:
         super().__init__(config)
         self.d2v = student
-        self.predictor = Predictor(config)
+        self.predictor = PredictionHead(config)
         self.teacher = Teacher(config, student)
         self.post_init()
         self.teacher.copy_from(student)

@@ -1,0 +1,20 @@
+extends: ctc-10m
+description: CTC for speech-v2-tiny, in minutes on a laptop
+architecture: speech-v2-tiny
+hidden_dropout: 0.1
+activation_dropout: 0
+layerdrop: 0
+mask_time_prob: 0.2
+mask_time_length: 2
+mask_feature_prob: 0.1
+mask_feature_length: 16
+freeze_feature_encoder: false
+head_only_steps: 0
+max_steps: 8000
+batch_seconds: 16
+speed_perturbation: 0.1
+learning_rate: 1.5e-3
+hold_steps: 0.3
+final_lr_ratio: 0
+weight_decay: 0.05
+max_grad_norm: 1

@@ -1,0 +1,1 @@
+"""Pretraining on Accelerate, and fine-tuning on `Trainer`."""

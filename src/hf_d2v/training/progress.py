@@ -1,0 +1,60 @@
+"""Where a run reports its progress: the bar, `log.jsonl`, and any trackers the user asked for."""
+
+import logging
+import time
+from typing import Any
+
+from accelerate.tracking import get_available_trackers
+from tqdm.auto import tqdm
+
+from ..errors import UserError
+from .run_data import RunData
+from .run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+def check_trackers(names: list[str]) -> None:
+    """Accelerate only warns about a tracker that is missing, and the run's curves would be lost."""
+    available = [str(tracker) for tracker in get_available_trackers()]
+    for name in names:
+        if name not in available:
+            raise UserError(
+                f"--report_to {name}: no such tracker is installed (installed: {', '.join(available) or 'none'})"
+            )
+
+
+class Progress:
+    """A bar with speed and time left on a terminal, and a line now and then anywhere else."""
+
+    def __init__(self, folder: RunFolder, data: RunData, title: str) -> None:
+        self.folder, self.data, settings = folder, data, folder.settings
+        if folder.state.is_main_process:
+            data.skips.start()
+        folder.state.wait_for_everyone()
+        self.silent = settings.disable_tqdm or not folder.state.is_main_process
+        self.bar = tqdm(
+            desc=title, total=settings.max_steps, initial=folder.step, unit="step", disable=self.silent or None
+        )
+        self._since = folder.step, time.perf_counter()
+        self._printed = 0.0
+
+    def step(self) -> None:
+        self.bar.update()
+
+    def log(self, step: int, values: dict[str, Any]) -> dict[str, Any]:
+        """Writes a line of `log.jsonl` and returns it."""
+        now, total = time.perf_counter(), self.folder.settings.max_steps
+        rate = (step - self._since[0]) / (now - self._since[1])
+        self._since = step, now
+        speed = rate * self.data.plan.step_seconds
+        record = {"step": step, **values, "epoch": step / self.data.plan.steps_per_epoch}
+        record |= {"audio_seconds_per_second": speed, "skipped_clips": len(self.data.skips.read())}
+        self.folder.log(record)
+
+        status = f"loss {values['loss']:.3f}, {speed:,.0f} s of audio/s"
+        self.bar.set_postfix_str(status, refresh=False)
+        if self.bar.disable and not self.silent and (now - self._printed > 20 or step == total):
+            self._printed = now
+            logger.info("Step %d/%d: %s, %s left", step, total, status, tqdm.format_interval((total - step) / rate))
+        return record

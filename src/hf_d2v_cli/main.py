@@ -1,0 +1,51 @@
+"""The entry point: parses, sets up the process, and turns failures into one line and an exit status."""
+
+import logging
+import os
+import sys
+from argparse import Namespace
+
+from .parser import parse
+
+
+def main(words: list[str] | None = None) -> None:
+    arguments = parse(sys.argv[1:] if words is None else words)
+    try:
+        _run(arguments)
+    except KeyboardInterrupt:
+        print("hf-d2v: interrupted; a training command resumes from its last checkpoint if repeated", file=sys.stderr)
+        sys.exit(130)
+
+
+def _run(arguments: Namespace) -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+
+    import torch
+    import transformers
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    from hf_d2v.errors import RunStopped, UserError
+    from hf_d2v.training.hardware import keep_freed_memory
+
+    from . import commands
+
+    keep_freed_memory()
+    transformers.logging.set_verbosity(transformers.logging.log_levels[os.environ["TRANSFORMERS_VERBOSITY"]])
+    transformers.logging.disable_progress_bar()
+    logger = logging.getLogger("hf_d2v")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        with logging_redirect_tqdm([logger]):
+            getattr(commands, arguments.command)(arguments)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, RunStopped, OSError) as error:
+        # A loader worker's error arrives with its traceback in front of the message.
+        message = str(error).strip().splitlines()[-1].removeprefix("hf_d2v.errors.UserError: ")
+        print(f"hf-d2v: error: {message}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, RunStopped) else 2)
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

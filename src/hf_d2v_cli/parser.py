@@ -1,0 +1,95 @@
+"""The commands and their flags."""
+
+import argparse
+import difflib
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+DATA = "a folder, a Parquet, CSV, TSV or JSON Lines file, or a Hub dataset"
+OVERRIDES = """Any value of the recipe is also a flag, such as --max_steps 2000, --learning_rate 1e-4,
+--batch_seconds 60, --eval_fraction 0.1, --text_column sentence or --report_to tensorboard.
+`hf-d2v recipes NAME` prints them all. The same command again resumes."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_abbrev=False, **kwargs)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"hf-d2v: error: {message}; see `{self.prog} --help`\n")
+
+
+def build() -> tuple[Parser, dict[str, Parser]]:
+    parser = Parser(prog="hf-d2v", description="Pretrain data2vec on your own audio, fine-tune it and score it.")
+    parser.add_argument("--version", action="version", version=version("hf-d2v"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None = None) -> Parser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+
+    sub = command("quickstart", "pretrain, fine-tune, score and transcribe synthetic speech, with no download")
+    sub.add_argument("--output_dir", default="runs/quickstart", metavar="DIR", help="default: %(default)s")
+
+    sub = command("recipes", "list the recipes, or print one to edit")
+    sub.add_argument("name", nargs="?", metavar="NAME")
+
+    for name, summary in [("pretrain", "pretrain an encoder on unlabelled audio"), ("finetune", "train a recogniser")]:
+        sub = command(name, summary, OVERRIDES)
+        sub.add_argument("recipe", metavar="RECIPE", help="a name from `hf-d2v recipes`, or a YAML file")
+        sub.add_argument("--data", required=True, help=DATA)
+        sub.add_argument("--output_dir", required=True, metavar="DIR", help="for checkpoints, logs and the model")
+        sub.add_argument("--model", metavar="START", help="a model to start from; without one, from scratch")
+        sub.add_argument("--eval_data", metavar="DATA", help="validation data")
+
+    sub = command("evaluate", "word and character error rates on transcribed data")
+    sub.add_argument("--model", required=True)
+    sub.add_argument("--data", required=True, help=DATA)
+    sub.add_argument("--split", help="default: test, where the data has splits")
+    sub.add_argument("--dataset_config", metavar="NAME")
+    for role in ("audio", "text"):
+        sub.add_argument(f"--{role}_column", metavar="NAME")
+    sub.add_argument("--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s")
+    sub.add_argument("--json", action="store_true", help="print one JSON object, with rates as fractions")
+
+    sub = command("predict", "transcribe recordings, or embed them with a model that has no head")
+    sub.add_argument("--model", required=True)
+    sub.add_argument("inputs", nargs="+", metavar="INPUT", help="audio files or folders")
+    sub.add_argument("--json", action="store_true", help="print one JSON object for each recording")
+
+    sub = command("convert", "convert a fairseq speech checkpoint")
+    sub.add_argument("source", metavar="SOURCE", help="a .pt file")
+    sub.add_argument("output_dir", metavar="DIR", help="a new folder")
+    return parser, commands.choices
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """The flags of a training command that the parser does not know become `overrides`, for the recipe to check."""
+    parser, commands = build()
+    # --max-steps and --max_steps are the same flag.
+    pieces = [word.partition("=") for word in words]
+    words = [
+        f"--{flag[2:].replace('-', '_')}{sign}{value}" if flag.startswith("--") else flag + sign + value
+        for flag, sign, value in pieces
+    ]
+    if sub := commands.get(words[0] if words else ""):
+        _refuse_misspelt(sub, words)
+    arguments, extra = parser.parse_known_args(words)
+    values: dict[str, list[str]] = {}
+    for word in extra:
+        if arguments.command not in ("pretrain", "finetune") or not (values or word.startswith("--")):
+            commands[arguments.command].error(f"{word} is not understood")
+        if word.startswith("--"):
+            name, sign, value = word[2:].partition("=")
+            values[name] = [value] if sign else []
+        else:
+            values[name].append(word)
+    arguments.overrides = {name: " ".join(given) if given else "true" for name, given in values.items()}
+    return arguments
+
+
+def _refuse_misspelt(command: Parser, words: list[str]) -> None:
+    """Otherwise a slip in a required flag would be reported as that flag's absence."""
+    known = [flag for action in command._actions for flag in action.option_strings]
+    for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+        if flag not in known and (near := difflib.get_close_matches(flag, known, 1, cutoff=0.83)):
+            command.error(f"{flag} is not a flag (did you mean {near[0]}?)")
