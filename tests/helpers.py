@@ -1,9 +1,11 @@
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from safetensors.torch import load_file
 
 from hf_d2v import D2VAudioConfig
 
@@ -64,3 +66,11 @@ def write_clip(path, seconds=1.0, rate=16_000, channels=1, seed=0):
     samples = np.random.default_rng(seed).uniform(-0.5, 0.5, (round(seconds * rate), channels))
     soundfile.write(path, samples, rate)
     return path
+
+
+def read_log(folder):
+    return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")

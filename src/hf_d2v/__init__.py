@@ -3,15 +3,17 @@
 from importlib import import_module
 from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoModelForCTC, AutoModelForPreTraining
+from transformers import AutoConfig, AutoModel, AutoModelForCTC, AutoModelForPreTraining, AutoTokenizer
 
 from .models.configuration import D2VAudioConfig
 from .models.modeling_audio import D2VAudioForCTC, D2VAudioForPreTraining, D2VAudioModel
+from .models.tokenization import D2VCTCTokenizer
 
 AutoConfig.register(D2VAudioConfig.model_type, D2VAudioConfig)
 AutoModel.register(D2VAudioConfig, D2VAudioModel)
 AutoModelForPreTraining.register(D2VAudioConfig, D2VAudioForPreTraining)
 AutoModelForCTC.register(D2VAudioConfig, D2VAudioForCTC)
+AutoTokenizer.register(D2VAudioConfig, D2VCTCTokenizer)
 
 # Loaded on first use, so that the models work where datasets, evaluate or soundfile are missing.
 _SUBPACKAGES = ("data", "hub", "inference", "metrics", "recipes", "training")

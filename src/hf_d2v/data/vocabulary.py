@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2Processor
 
+from ..models.tokenization import D2VCTCTokenizer
+
 
 @dataclass(frozen=True)
 class TextRules:
@@ -48,7 +50,7 @@ def make_processor(symbols: Sequence[str], sampling_rate: int, delimiter: str, r
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vocab.json")
         path.write_text(json.dumps({symbol: i for i, symbol in enumerate(symbols)}), encoding="utf-8")
-        tokenizer = Wav2Vec2CTCTokenizer(
+        tokenizer = (Wav2Vec2CTCTokenizer if delimiter == "|" else D2VCTCTokenizer)(
             str(path),
             pad_token=symbols[0],
             bos_token=None,

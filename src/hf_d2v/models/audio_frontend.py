@@ -1,40 +1,40 @@
 """Waveform to frames: strided convolutions over the samples, or over a log-mel spectrogram of them."""
 
 import math
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration import D2VAudioConfig
-from .kernels import Conv, Linear, eager_cpu
-from .objective import instance_norm
+from .kernels import Conv, Linear, eager_cpu, linear
+from .masking import blank, time_mean
 
 # Activations of the first convolution that a CPU works on at once, so that they stay in its cache.
 CACHE_ELEMENTS = 2**21
+MEL_SPREAD = 3.0  # about the standard deviation of a log-mel bin in speech
 
 
-@lru_cache
-def mel_filters(bins: int, fft_size: int, sampling_rate: int) -> list[list[float]]:
+def mel_filters(bins: int, fft_size: int, sampling_rate: int) -> Tensor:
     """`[bins, frequencies]` triangles, evenly spaced on the HTK mel scale from 0 to half the sampling rate."""
     mels = torch.log1p(torch.linspace(0, sampling_rate / 2, fft_size // 2 + 1) / 700)
     centres = torch.arange(1, bins + 1)[:, None]
-    return (1 - (mels / mels[-1] * (bins + 1) - centres).abs()).clamp(min=0).tolist()
+    return (1 - (mels / mels[-1] * (bins + 1) - centres).abs()).clamp(min=0)
 
 
 def log_mel(config: D2VAudioConfig, audio: Tensor, lengths: Tensor) -> Tensor:
-    """`[batch, mel frames, bins]`, each bin standardised over the clip's own frames, and zero beyond them."""
+    """`[batch, mel frames, bins]`, each bin centred over the clip's own frames, and zero beyond them."""
     window, hop = config.mel_window_length, config.mel_hop_length
     size = 1 << (window - 1).bit_length()
     with torch.autocast(audio.device.type, enabled=False):
         taper = torch.hann_window(window, device=audio.device)
         spectrum = torch.stft(audio.float(), size, hop, window, taper, pad_mode="constant", return_complex=True).mT
-        power = spectrum.real.square() + spectrum.imag.square()
-        filters = torch.tensor(mel_filters(config.num_mel_bins, size, config.sampling_rate), device=audio.device)
-        mel = torch.log(power @ filters.T + 1e-3)[:, : -(-audio.shape[1] // hop)]
+        power = (spectrum * spectrum.conj()).real.contiguous()
+        filters = mel_filters(config.num_mel_bins, size, config.sampling_rate).to(audio.device)
+        mel = torch.log(linear(power, filters, None) + 1e-3)[:, : -(-audio.shape[1] // hop)]
         valid = torch.arange(mel.shape[1], device=audio.device) * hop < lengths[:, None]
-        return instance_norm(mel, valid)
+        # Removing the mean removes the microphone. Scaling each bin too would distort short clips, and costs accuracy.
+        return blank(mel - time_mean(mel, valid), valid) / MEL_SPREAD
 
 
 class AudioFrontend(nn.Module):

@@ -1,6 +1,7 @@
 """Model settings. data2vec 1.0 and 2.0 are values of the same fields; the defaults are 1.0 Base."""
 
 import math
+import re
 from dataclasses import field
 from typing import Any, Literal
 
@@ -91,6 +92,12 @@ class D2VConfig(PreTrainedConfig):
             ),
             "drop_masked_tokens needs decoder_layers of 1 or more": self.decoder_layers > 0
             or not self.drop_masked_tokens,
+            **{
+                f"teacher_shares names {name}, which is not the front end or a part of the encoder": bool(
+                    re.fullmatch(r"frontend|encoder(\.(positions|attention_bias|norm|layers(\.\d+)?))?", name)
+                )
+                for name in self.teacher_shares
+            },
             "mask_type must be span or block": self.mask_type in ("span", "block"),
             "a target norm must be instance or layer": (
                 {*self.target_layer_norms, *self.target_norms} <= {"instance", "layer"}

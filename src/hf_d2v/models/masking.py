@@ -67,6 +67,12 @@ def blank(x: Tensor, valid: Tensor | None) -> Tensor:
     return x if valid is None else x * valid[..., None].to(x.dtype)
 
 
+def time_mean(x: Tensor, valid: Tensor | None) -> Tensor:
+    """`[batch, 1, channels]`, over each example's own tokens."""
+    count = x.shape[1] if valid is None else valid.sum(1).clamp(min=1)[:, None, None]
+    return blank(x, valid).sum(1, keepdim=True) / count
+
+
 class Selection(NamedTuple):
     """The true places of each row of a mask, in order, padded to the largest count."""
 

@@ -4,14 +4,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .configuration import D2VConfig, Norm
-from .masking import blank
+from .masking import time_mean
 
 
 def instance_norm(x: Tensor, valid: Tensor | None) -> Tensor:
-    """Standardises each channel of each example over its own tokens. Padding comes out as zero."""
-    count = x.shape[1] if valid is None else valid.sum(1).clamp(min=1)[:, None, None]
-    centred = blank(x - blank(x, valid).sum(1, keepdim=True) / count, valid)
-    return centred * (centred.square().sum(1, keepdim=True) / count + 1e-5).rsqrt()
+    """Standardises each channel of each example over its own tokens."""
+    centred = x - time_mean(x, valid)
+    return centred * (time_mean(centred.square(), valid) + 1e-5).rsqrt()
 
 
 def _normalise(x: Tensor, valid: Tensor | None, norms: list[Norm]) -> Tensor:

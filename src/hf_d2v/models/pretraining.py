@@ -57,7 +57,7 @@ class PredictionHead(nn.Module):
 class D2VForPreTraining(D2VPreTrainedModel):
     """A student (`d2v`, with a `frontend`, an `encoder` and a `mask_token`), its predictor and its teacher."""
 
-    _keep_in_fp32_modules_strict = ["teacher"]
+    _keep_in_fp32_modules_strict = ["teacher.encoder", "teacher.frontend"]
     accepts_loss_kwargs = True
 
     def __init__(self, config: D2VConfig, student: D2VPreTrainedModel) -> None:

@@ -31,8 +31,6 @@ class Teacher(nn.Module):
     def __init__(self, config: D2VConfig, student: Any) -> None:
         super().__init__()
         self.config = config
-        if unknown := set(config.teacher_shares) - dict(student.named_modules()).keys():
-            raise ValueError(f"teacher_shares names modules that the model lacks: {', '.join(sorted(unknown))}")
         self.frontend = None if "frontend" in config.teacher_shares else copy.deepcopy(student.frontend).float()
         self.encoder = copy.deepcopy(student.encoder).float()
         self.register_buffer("num_updates", torch.zeros((), dtype=torch.long))

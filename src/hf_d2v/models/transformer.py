@@ -1,5 +1,6 @@
 """The one Transformer that serves as student and teacher."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -75,7 +76,8 @@ class Encoder(nn.Module):
         for depth, layer in enumerate(self.layers):
             if self.training and self.layerdrop and torch.rand(()) < self.layerdrop:
                 # Distributed training waits for a gradient of every weight, so a skipped block gets zeros.
-                x = x + 0 * sum(weight.view(-1)[0] for weight in layer.parameters())
+                unused = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
+                x = x + 0 * sum(weight.view(-1)[0] for weight in unused)
             else:
                 x, feature = layer(x, bias)
                 if depth >= len(self.layers) - top_features:

@@ -55,6 +55,7 @@ def finetune(
     run_data = RunData(data, eval_data, settings, folder.path, config.sampling_rate, transcribed=True, fault=fault)
     run_data.train.min_samples = partial(_samples_needed, config, rules)
     processor = _processor(inherited, [clip.text for clip in run_data.train.corpus.clips], config, rules)
+    folder.identify(config, task="finetune", start=model and Path(model).name, **run_data.identity())
 
     set_seed(settings.seed)
     if processor is not inherited:
@@ -67,7 +68,7 @@ def finetune(
     if model and settings.freeze_feature_encoder:
         network.freeze_feature_encoder()
 
-    with folder.claim(config, task="finetune", start=model and Path(model).name, **run_data.identity()):
+    with folder.claim():
         if not folder.finished:
             head_only = settings.head_only_steps if model else 0
             best = _train(network, processor, settings, run_data, folder, hardware, head_only)

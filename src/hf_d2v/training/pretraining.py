@@ -35,6 +35,7 @@ def pretrain(
     folder = RunFolder(output_dir, settings)
     config = loaded.config(load_config(model) if model else None)
     run_data = RunData(data, eval_data, settings, folder.path, config.sampling_rate)
+    folder.identify(config, task="pretrain", start=model and Path(model).name, **run_data.identity())
 
     set_seed(settings.seed)
     if folder.checkpoint:
@@ -47,7 +48,7 @@ def pretrain(
     if config.feature_grad_mult == 0:
         network.freeze_feature_encoder()
 
-    with folder.claim(config, task="pretrain", start=model and Path(model).name, **run_data.identity()):
+    with folder.claim():
         if not folder.finished:
             PretrainingLoop(network, settings, run_data, folder, hardware).run()
             facts = {"Recipe": loaded.name, "Steps": settings.max_steps, "Audio": run_data, "Seed": settings.seed}

@@ -42,10 +42,8 @@ class RunFolder:
         return self.record.get("finished_at") == self.settings.max_steps >= self.step
 
     @contextmanager
-    def claim(self, config: Any, **inputs: Any) -> Iterator[None]:
-        """Holds the folder for this run. If it has an earlier one's work, that must be the same run."""
-        identity = self.settings.model_dump(exclude=MAY_CHANGE) | {name: getattr(config, name) for name in MODEL_FIELDS}
-        self._check_same(inputs | identity)
+    def claim(self) -> Iterator[None]:
+        """Holds the folder for this run, after `identify`."""
         lock, error = FileLock(self.path / ".lock"), None
         self.state.wait_for_everyone()
         if self.state.is_main_process:
@@ -60,7 +58,7 @@ class RunFolder:
             if self.finished:
                 logger.info("%s has already finished its %d steps.", self.path, self.settings.max_steps)
             else:
-                self._update_record(identity=inputs | identity)
+                self._update_record(identity=self._identity)
                 self._rewind_log()
                 if self.step:
                     logger.info("Resuming from %s.", self.checkpoint)
@@ -68,7 +66,10 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _check_same(self, identity: dict[str, Any]) -> None:
+    def identify(self, config: Any, **inputs: Any) -> None:
+        """Says which run this is. If the folder has an earlier one's work, that must be the same run."""
+        model = {name: getattr(config, name) for name in MODEL_FIELDS}
+        self._identity = identity = inputs | self.settings.model_dump(exclude=MAY_CHANGE) | model
         reached = max(self.step, self.record.get("finished_at", 0))
         for name, earlier in self.record["identity"].items() if reached else ():
             if identity.get(name) != earlier:

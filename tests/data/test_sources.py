@@ -1,0 +1,123 @@
+import datasets
+import numpy as np
+import pytest
+import soundfile
+from helpers import SHARED, needs_shared, write_clip
+
+from hf_d2v import UserError, load_audio, load_corpus
+from hf_d2v.data.collators import pad_audio
+from hf_d2v.data.manifests import Columns
+from hf_d2v.data.vocabulary import make_feature_extractor
+
+EXPECTED = [(1.0, "NA"), (0.5, 'say "007", twice')]
+MANIFESTS = {
+    "clean.csv": 'file_name,text\nclips/a.wav,NA\nclips/b.flac,"say ""007"", twice"\n',
+    "excel.csv": '\ufeffText;File Name;\r\nNA;clips\\a.wav;\r\n;;\r\n"say ""007"", twice";clips\\b.flac;\r\n',
+    "titled.CSV": 'Recordings, May\n\n PATH , Sentence\nclips/a.wav, NA\n\nclips/b.flac, "say ""007"", twice"',
+    "bare.tsv": 'client_id\tpath\tsentence\nx\tclips/a.wav\tNA\ny\tclips/b.flac\tsay "007", twice\n',
+    "quoted.tsv": 'path\tsentence\nclips/a.wav\tNA\nclips/b.flac\t"say ""007"", twice"\n',
+    "rows.jsonl": '{"audio": "clips/a.wav", "text": "NA"}\n\n{"audio": "clips/b.flac", "text": "say \\"007\\", twice"}',
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_clip(tmp_path / "clips/a.wav", 1.0, 44_100, channels=2)
+    write_clip(tmp_path / "clips/b.flac", 0.5, 8000)
+    return tmp_path
+
+
+def heard(source, **options):
+    corpus = load_corpus(source, transcribed=True, **options)
+    assert not corpus.skipped
+    return [(len(load_audio(corpus.audio[clip.row])) / 16_000, clip.text) for clip in corpus.clips]
+
+
+@pytest.mark.parametrize("name", MANIFESTS)
+def test_manifests_as_people_save_them(name, folder):
+    (folder / name).write_bytes(MANIFESTS[name].encode())
+    assert heard(folder / name) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"path,text\n", "holds no recordings"),
+        (b"clip,text\nclips/a.wav,hi", r"no audio column, only \['clip', 'text'\]; name one with --audio_column"),
+        (b"path,words\nclips/a.wav,hi", "--text_column"),
+        (b"path,text,Text\nclips/a.wav,a,b", "more than one column"),
+        (b"path,text\nclips/a.wav,hi\nclips/b.flac,one, two", "line 3: more cells"),
+        (b'path,text\nclips/a.wav,"open\nclips/b.flac,two', "line 2"),
+        ("path,text\nclips/a.wav,é".encode("cp1252"), "not UTF-8"),
+        ("path,text\nclips/a.wav,é".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_wrong_manifest_is_explained(content, message, folder):
+    (folder / "data.csv").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        heard(folder / "data.csv")
+
+
+def test_columns_can_be_named(folder):
+    (folder / "data.csv").write_text("clip,text,words\nclips/a.wav,no,yes")
+    assert heard(folder / "data.csv", columns=Columns("clip", "words")) == [(1.0, "yes")]
+
+
+def test_a_folder_with_a_text_beside_each_recording(folder):
+    for name, (_, text) in zip("ab", EXPECTED, strict=True):
+        (folder / f"clips/{name}.txt").write_text(text)
+    for other in ("clips/._a.wav", "clips/cover.jpg"):
+        (folder / other).write_text("not audio")
+    assert heard(folder) == EXPECTED
+
+
+def test_a_folder_of_splits_gives_only_one(tmp_path):
+    write_clip(tmp_path / "train/a.wav", 1)
+    write_clip(tmp_path / "test/a.wav", 2)
+    assert [clip.seconds for clip in load_corpus(tmp_path).clips] == [1]
+    assert [clip.seconds for clip in load_corpus(tmp_path, split="test").clips] == [2]
+    with pytest.raises(UserError, match="no split 'dev'"):
+        load_corpus(tmp_path, split="dev")
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+def test_audio_columns_need_no_torchcodec(embedded, folder):
+    files = sorted((folder / "clips").iterdir())
+    cells = [{"bytes": file.read_bytes() if embedded else None, "path": str(file)} for file in files]
+    dataset = datasets.Dataset.from_dict({"audio": cells, "text": [text for _, text in EXPECTED]})
+    dataset = dataset.cast_column("audio", datasets.Audio())
+    assert heard(dataset) == EXPECTED
+    assert heard(dataset.select([1, 0])) == EXPECTED[::-1]
+    dataset.to_parquet(folder / "set [1]/train-00000.parquet")
+    dataset.select([0]).to_parquet(folder / "set [1]/test-00000.parquet")
+    assert heard(folder / "set [1]") == EXPECTED
+    assert heard(folder / "set [1]", split="test") == EXPECTED[:1]
+
+
+def test_any_rate_and_channel_count_give_the_same_sound(tmp_path):
+    def tone(rate):
+        return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
+
+    soundfile.write(tmp_path / "a.wav", np.stack([0 * tone(48_000), 2 * tone(48_000)], 1), 48_000, "FLOAT")
+    np.testing.assert_allclose(load_audio(tmp_path / "a.wav")[200:-200], tone(16_000)[200:-200], atol=1e-3)
+
+
+def test_batches_are_what_the_saved_extractor_gives():
+    clips = [np.random.default_rng(n).normal(0.1, 0.01, n).astype("float32") for n in (500, 900)]
+    stock = make_feature_extractor(16_000)(clips, sampling_rate=16_000, padding=True)
+    for name, value in pad_audio(clips).items():
+        np.testing.assert_allclose(value, np.stack(stock[name]), atol=1e-5)
+
+
+@needs_shared
+def test_every_real_format_decodes_to_the_same_speech():
+    def loudness(samples):
+        return np.sqrt(np.square(samples[:67_200]).reshape(-1, 3200).mean(1))
+
+    corpus = load_corpus(SHARED / "data/formats/audio")
+    original = loudness(load_audio(SHARED / "data/formats/audio/original_16k.flac"))
+    assert len(corpus) == 18
+    for clip in corpus.clips:
+        assert clip.seconds == pytest.approx(4.275, abs=0.1)
+        assert np.corrcoef(loudness(load_audio(corpus.audio[clip.row])), original)[0, 1] > 0.95, clip.name

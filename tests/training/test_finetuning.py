@@ -1,0 +1,125 @@
+import json
+import shutil
+
+import pytest
+import torch
+from helpers import read_log, weights, write_clip
+from transformers import AutoProcessor, pipeline
+
+import hf_d2v
+from hf_d2v.training.ctc_monitor import CTCMetrics, Reporter
+
+
+def changed(before, after):
+    """The parts of the encoder whose weights differ between two saved models."""
+    before, after = weights(before), weights(after)
+    names = [name for name in after if name.startswith("d2v.") and not torch.equal(before[name], after[name])]
+    return {".".join(name.split(".")[1:3]) for name in names}
+
+
+def retold(folder, target, rewrite):
+    """A copy of a corpus with other transcripts."""
+    header, *rows = (shutil.copytree(folder, target) / "metadata.csv").read_text().splitlines()
+    cells = [row.split(",") for row in rows]
+    (target / "metadata.csv").write_text("\n".join([header, *(f"{a},{rewrite(b)},{c}" for a, b, c in cells)]))
+    return target
+
+
+def test_four_clips_are_learned_exactly(recogniser, four_clips):
+    scores = hf_d2v.Predictor(recogniser).evaluate(hf_d2v.load_corpus(four_clips, transcribed=True))
+    assert (scores["cer"], scores["clips"]) == (0, 4)
+    last = read_log(recogniser)[-1]
+    assert 0 < last["eval_train_blank_share"] < 1
+    assert last["samples"][0]["prediction"] == last["samples"][0]["reference"]
+
+
+def test_the_result_works_in_a_pipeline(recogniser, four_clips):
+    corpus, recognise = hf_d2v.load_corpus(four_clips), pipeline("automatic-speech-recognition", model=str(recogniser))
+    audio = [hf_d2v.load_audio(file) for file in corpus.audio]
+    for batch_size in (1, 4):
+        assert [out["text"] for out in recognise(audio, batch_size=batch_size)] == [clip.text for clip in corpus.clips]
+    times = [word["timestamp"] for word in recognise(audio[0], return_timestamps="word")["chunks"]]
+    assert times == sorted(times) and corpus.clips[0].seconds / 2 < times[-1][1] <= corpus.clips[0].seconds + 0.04
+
+
+def test_accumulation_changes_nothing(recipes, speech, tmp_path):
+    for parts in (1, 3, 9):
+        hf_d2v.finetune(recipes["finetune"], speech, tmp_path / str(parts), gradient_accumulation_steps=parts)
+        curves = [[(x["loss"], x["grad_norm"]) for x in read_log(tmp_path / name)] for name in ("1", str(parts))]
+        torch.testing.assert_close(*curves, atol=0, rtol=1e-4)
+
+
+def test_the_head_learns_first_and_the_front_end_never(recipes, pretrained, speech, tmp_path):
+    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, pretrained, head_only_steps=4, freeze_feature_encoder=True)
+    assert changed(pretrained, tmp_path / "checkpoint-4") == set()
+    assert {"encoder.layers", "frontend.projection"} <= changed(pretrained, tmp_path)
+    assert not {"frontend.convs", "frontend.conv_norms"} & changed(pretrained, tmp_path)
+
+
+def test_nothing_is_frozen_from_scratch(recipes, speech, tmp_path):
+    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, head_only_steps=99, freeze_feature_encoder=True)
+    assert {"frontend.convs", "encoder.layers"} <= changed(tmp_path / "checkpoint-4", tmp_path)
+
+
+def test_the_best_checkpoint_is_the_result(recipes, speech, tmp_path, monkeypatch):
+    real, scores = CTCMetrics.__call__, iter([0.9, 0.2, 0.5, 0.6])
+    monkeypatch.setattr(CTCMetrics, "__call__", lambda *args: real(*args) | {"wer": next(scores)})
+    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_fraction=0.2, eval_steps=2, save_steps=100)
+    assert changed(tmp_path / "checkpoint-4", tmp_path) == set()
+    assert changed(tmp_path / "checkpoint-8", tmp_path)
+    assert "| Validation WER | 20.0% |" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize("stop", [6, 8])
+def test_a_resumed_run_is_the_unbroken_one(stop, recipes, pretrained, speech, tmp_path, monkeypatch):
+    def run(name):
+        options = {"hidden_dropout": 0.1, "head_only_steps": 5, "eval_fraction": 0.2, "save_steps": 2}
+        hf_d2v.finetune(recipes["finetune"], speech, tmp_path / name, pretrained, **options)
+
+    def interrupt(self, args, state, *_, **__):
+        if state.global_step == stop:
+            raise KeyboardInterrupt
+
+    run("whole")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Reporter, "on_save", interrupt)
+        run("broken")
+    (tmp_path / "broken/checkpoint-9").mkdir()  # as a kill during a save leaves it
+    run("broken")
+    assert [x["loss"] for x in read_log(tmp_path / "broken")] == [x["loss"] for x in read_log(tmp_path / "whole")]
+    torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=0, rtol=0)
+
+
+def test_a_head_is_kept_only_for_its_own_alphabet(recogniser, four_clips, tmp_path, caplog):
+    hf_d2v.finetune("ctc-tiny", four_clips, tmp_path / "same", recogniser, max_steps=1, learning_rate=0)
+    assert torch.equal(weights(tmp_path / "same")["lm_head.weight"], weights(recogniser)["lm_head.weight"])
+    upper = retold(four_clips, tmp_path / "upper", str.upper)  # as many characters, but other ones
+    hf_d2v.finetune("ctc-tiny", upper, tmp_path / "other", recogniser, max_steps=1, learning_rate=0)
+    assert not torch.equal(weights(tmp_path / "other")["lm_head.weight"], weights(recogniser)["lm_head.weight"])
+    assert "head is replaced" in caplog.text
+
+
+def test_text_rules_are_saved_and_used_in_scoring(recogniser, four_clips, tmp_path):
+    shouted = retold(four_clips, tmp_path / "shouted", lambda text: text.upper() + "!")
+    corpus = hf_d2v.load_corpus(shouted, transcribed=True)
+    assert hf_d2v.Predictor(recogniser).evaluate(corpus)["wer"] == 1
+
+    hf_d2v.finetune("ctc-tiny", shouted, tmp_path / "run", max_steps=250, text_case="lower", remove_punctuation=True)
+    assert "!" not in AutoProcessor.from_pretrained(tmp_path / "run").tokenizer.get_vocab()
+    assert hf_d2v.Predictor(tmp_path / "run").evaluate(corpus)["wer"] == 0
+
+
+def test_a_clip_too_short_for_its_text_is_named(recipes, speech, tmp_path):
+    data = shutil.copytree(speech, tmp_path / "data")
+    write_clip(data / "brief.wav", 0.04)  # 2 frames
+    with (data / "metadata.csv").open("a") as file:
+        file.write("brief.wav,aa,x\n")
+    hf_d2v.finetune(recipes["finetune"], data, tmp_path / "run", max_steps=1)
+    skip = json.loads((tmp_path / "run/skipped.jsonl").read_text())
+    assert skip == {"name": f"line 26, {data / 'brief.wav'}", "reason": "too short to spell its transcript"}
+
+
+def test_a_lasting_all_blank_state_is_reported(recipes, speech, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(CTCMetrics, "best_labels", staticmethod(lambda logits, labels: 0 * logits.argmax(-1)))
+    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_steps=2)
+    assert "only blanks at step 6" in caplog.text and "only blanks at step 4" not in caplog.text

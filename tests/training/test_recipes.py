@@ -1,0 +1,71 @@
+import pytest
+import torch
+
+import hf_d2v
+from hf_d2v.errors import UserError
+from hf_d2v.recipes import MODEL_FIELDS, load_recipe, names
+from hf_d2v.training.optimization import rate_factor
+
+
+@pytest.mark.parametrize("name", names())
+def test_a_printed_recipe_is_the_same_recipe(name, tmp_path):
+    (tmp_path / "copy.yaml").write_text(load_recipe(name).to_yaml())
+    assert load_recipe(tmp_path / "copy.yaml").settings.model_dump() == load_recipe(name).settings.model_dump()
+    assert hf_d2v.recipe_config(tmp_path / "copy.yaml").to_dict() == hf_d2v.recipe_config(name).to_dict()
+
+
+@pytest.mark.parametrize(("size", "millions"), [("base", 93), ("large", 313)])
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_published_sizes(version, size, millions):
+    with torch.device("meta"):
+        model = hf_d2v.D2VAudioModel(hf_d2v.recipe_config(f"speech-v{version}-{size}"))
+    assert model.num_parameters() // 10**6 == millions
+
+
+def test_the_defaults_are_version_1_base():
+    assert hf_d2v.recipe_config("speech-v1-base").to_dict() == hf_d2v.D2VAudioConfig().to_dict()
+
+
+def test_typed_values_get_their_types():
+    recipe = load_recipe("speech-v2-tiny", learning_rate="1e-4", bf16="False", target_norms="[layer, instance]")
+    assert (recipe.settings.learning_rate, recipe.settings.bf16) == (1e-4, False)
+    assert recipe.config().target_norms == ["layer", "instance"]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ({"hiden_size": 8}, "did you mean hidden_size"),
+        ({"max_steps": "abc"}, "--max_steps cannot be 'abc'"),
+        ({"max_steps": 0}, "greater than 0"),
+        ({"learning_rate": "inf"}, "finite"),
+        ({"num_attention_heads": 7}, "multiple of num_attention_heads"),
+        ({"mask_prob": 65}, "mask_prob must be from 0 to 1"),
+        ({"num_hidden_layers": 2}, "average_top_k_layers"),
+    ],
+)
+def test_a_wrong_value_is_named(override, message):
+    with pytest.raises(UserError, match=message):
+        hf_d2v.recipe_config("speech-v2-base", **override)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides", "factors"),
+    [
+        ("speech-v1-base", {}, {0: 0.01, 6000: 0.505, 12_000: 1, 372_000: 1, 386_000: 0.505, 400_000: 0.01}),
+        ("speech-v1-base", {"lr_scheduler_type": "tri_stage_exponential"}, {386_000: 0.1, 400_000: 0.01}),
+        ("speech-v2-base", {}, {0: 0, 4000: 0.5, 8000: 1, 204_000: 0.5, 400_000: 0}),
+        ("ctc-100h", {}, {8000: 1, 40_000: 1, 80_000: 0.05}),
+    ],
+)
+def test_schedules(recipe, overrides, factors):
+    settings = load_recipe(recipe, **overrides).settings
+    assert {step: rate_factor(settings, step) for step in factors} == pytest.approx(factors)
+
+
+def test_the_manual_describes_every_setting():
+    from helpers import ROOT
+
+    manual = (ROOT / "docs/configuration.md").read_text()
+    settings = {name for recipe in ("ctc-tiny", "speech-v2-tiny") for name, _ in load_recipe(recipe).settings}
+    assert [name for name in settings | MODEL_FIELDS.keys() if f"`{name}`" not in manual] == []
