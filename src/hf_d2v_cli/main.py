@@ -1,5 +1,6 @@
 """The entry point: parses, sets up the process, and turns failures into one line and an exit status."""
 
+import io
 import logging
 import os
 import sys
@@ -18,6 +19,8 @@ def main(words: list[str] | None = None) -> None:
 
 
 def _run(arguments: Namespace) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # transcripts come in any script
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")

@@ -59,6 +59,14 @@ def test_a_wrong_manifest_is_explained(content, message, folder):
         heard(folder / "data.csv")
 
 
+@pytest.mark.parametrize(
+    ("cells", "texts"), [(['"a\nb"', '"c\td"'], ["a\nb", "c\td"]), (['"opens', 'closes"'], ['"opens', 'closes"'])]
+)
+def test_quotes_in_a_tsv_never_merge_rows(cells, texts, folder):
+    (folder / "data.tsv").write_text("path\ttext\nclips/a.wav\t{}\nclips/b.flac\t{}\n".format(*cells))
+    assert [text for _, text in heard(folder / "data.tsv")] == texts
+
+
 def test_columns_can_be_named(folder):
     (folder / "data.csv").write_text("clip,text,words\nclips/a.wav,no,yes")
     assert heard(folder / "data.csv", columns=Columns("clip", "words")) == [(1.0, "yes")]

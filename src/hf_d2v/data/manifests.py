@@ -19,6 +19,8 @@ USUAL_NAMES = {
     "text": ["text", "sentence", "transcription", "transcript", "normalized_text"],
     "speaker": ["speaker", "speaker_id", "client_id"],
 }
+# A whole cell in quotes. One with both tabs and line breaks is more likely two rows with a stray quote each.
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)"(?![^\t\n])')
 Table = dict[str, list[Any]]
 
 
@@ -81,9 +83,7 @@ def _delimited(path: Path, text: str, columns: Columns) -> tuple[Table, list[int
     columns.resolve(header, path, transcribed=False)
     body = lines[top + 1 :]
     # Spreadsheets quote tab-separated cells that hold quotes; corpora such as Common Voice leave them bare.
-    quoted = delimiter != "\t" or all(
-        re.fullmatch(r'"([^"]|"")*"', cell) for line in body for cell in line.rstrip("\n").split("\t") if '"' in cell
-    )
+    quoted = delimiter != "\t" or '"' not in _QUOTED_CELL.sub("", "".join(body))
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(body, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     rows, number = {}, top + 2

@@ -55,7 +55,7 @@ def load_corpus(
         name = ", ".join(filter(None, [place, file if isinstance(file, str) else ""]))
         text, speaker = ("" if not cells or cells[row] is None else str(cells[row]) for cells in listing[2:])
         try:
-            clips.append(Clip(row, name, audio.duration(sound), text, speaker))
+            clips.append(Clip(row, name, audio.duration(sound), text, speaker.strip().casefold()))
         except audio.BadAudio as error:
             skipped.append(Skip(name, error.reason))
     corpus = Corpus(label, listing.audio, clips, skipped).without(lambda clip: None if clip.seconds else "no samples")

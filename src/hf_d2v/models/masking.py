@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor
@@ -46,7 +46,7 @@ def _cover(starts: Tensor, counts: Tensor | int, length: int, size: int) -> Tens
 
 
 def pretraining_masker(config: D2VConfig) -> Masker:
-    common = {"prob": config.mask_prob, "length": config.mask_length, "views": config.num_views}
+    common: dict[str, Any] = {"prob": config.mask_prob, "length": config.mask_length, "views": config.num_views}
     if config.mask_type == "span":
         return partial(span_mask, **common)
     return partial(block_mask, **common, adjust=config.mask_prob_adjust, inverse=config.inverse_mask)

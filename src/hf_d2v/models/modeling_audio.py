@@ -1,6 +1,7 @@
 """The public audio models."""
 
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -139,13 +140,13 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
         labels: Tensor | None = None,
         output_hidden_states: bool | None = None,
         mask_seeds: Tensor | None = None,
-        shift_labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
+        **kwargs: Any,
     ) -> CausalLMOutput:
-        """`labels` are padded with -100. The loss is the negative log-likelihood for each utterance.
-
-        `shift_labels` is not read: it is how the collator makes `Trainer` count utterances and not characters.
-        """
+        """`labels` are padded with -100. The loss is the negative log-likelihood for each utterance."""
+        # The collator's `shift_labels` is for `Trainer` to count. In the signature, it would pass for a second label.
+        if unknown := [name for name, value in kwargs.items() if name != "shift_labels" and value is not None]:
+            raise TypeError(f"D2VAudioForCTC does not take {unknown[0]}")
         encoded = self.d2v(input_values, attention_mask, output_hidden_states, mask_seeds, return_dict=True)
         logits = self.lm_head(self.dropout(encoded.last_hidden_state))
         samples = torch.full((len(logits),), input_values.shape[1]) if attention_mask is None else attention_mask.sum(1)

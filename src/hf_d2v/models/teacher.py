@@ -68,7 +68,7 @@ class Teacher(nn.Module):
         self.num_updates += 1
         shared = tuple(f"{name}." for name in self.config.teacher_shares)
         sources = dict(student.named_parameters())
-        averaged, towards = [], []
+        averaged, towards = list[Tensor](), list[Tensor]()
         for name, weight in self.named_parameters():
             if name.startswith(shared):
                 weight.copy_(sources[name])

@@ -140,7 +140,6 @@ def _train(
         gradient_accumulation_steps=accumulation,
         per_device_eval_batch_size=int(min(16, max(1, fitting))),
         remove_unused_columns=False,
-        label_names=["labels"],
         eval_strategy="steps",
         eval_steps=settings.eval_steps or settings.save_steps,
         metric_for_best_model="wer" if data.validation else None,

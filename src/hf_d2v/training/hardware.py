@@ -79,7 +79,7 @@ def _activation_bytes(config: D2VAudioConfig, longest: float, views: int) -> flo
     """A generous estimate of what the backward pass holds for one second of audio."""
     frames = config.sampling_rate / config.inputs_to_logits_ratio
     kept = 1 - config.mask_prob if config.drop_masked_tokens and views > 1 else 1
-    block = 14 * config.hidden_size + 3 * config.intermediate_size
+    block: float = 14 * config.hidden_size + 3 * config.intermediate_size
     block += 3 * config.num_attention_heads * kept * frames * longest
     convolutions = 4 * (
         config.num_conv_pos_embeddings * config.hidden_size + config.decoder_layers * config.decoder_size

@@ -137,15 +137,15 @@ class PretrainingLoop:
         # Seeding each step makes dropout the same after a resume, with no generator state to save.
         seeds = np.random.SeedSequence([self.settings.seed, step, self.accelerator.process_index])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
-        masked, losses, spread = self._count_masked(batches), [], 0
+        masked, losses, spreads = self._count_masked(batches), [], []
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(self.network):
                 output = self.network(**batch, num_items_in_batch=masked)
                 self.accelerator.backward(output.loss * self.hardware.processes)  # DDP averages; shares must add
             losses.append(output.loss.detach())
             if watch:
-                spread += moments(output.predictions, output.targets)
-        return torch.stack(losses).sum(), spread
+                spreads.append(moments(output.predictions, output.targets))
+        return torch.stack(losses).sum(), sum(spreads)
 
     def _update(self, step: int) -> dict[str, float]:
         """Steps the optimizer, and with it the teacher, unless the gradient is not finite."""
