@@ -114,7 +114,7 @@ def best_rate(bf16: bool) -> float:
     size = 8192 if DEVICE.type == "cuda" else 2048
     x = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if bf16 else torch.float32)
     products = [lambda: torch.nn.functional.linear(x, x), lambda: kernels.linear(x, x, None)]
-    return 2 * size**3 / min(timed(product) for product in products for _ in range(10))
+    return 2 * size**3 / min(timed(product) for product in products for _ in range(40))
 
 
 def main() -> None:
@@ -139,8 +139,9 @@ def main() -> None:
         config = hf_d2v.recipe_config(recipe, layerdrop=0)
         flops = step_flops(config, make_batch(config, args.clips, args.seconds))
         for precision in args.precisions:
-            rate = best_rate(precision == "bf16")
+            before = best_rate(precision == "bf16")
             results = race(config, precision == "bf16", args)
+            rate = max(before, best_rate(precision == "bf16"))
             stock, ours = (statistics.median(times) for times, _ in results)
             cells = [f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times, _ in results]
             cells += [f"{stock / ours:.2f}x", ", ".join(f"{memory:.1f}" for _, memory in results)]

@@ -41,8 +41,6 @@ def recipes(arguments: Namespace) -> None:
 
 
 def pretrain(arguments: Namespace) -> None:
-    if "recipe" in arguments.overrides:
-        raise UserError(f"--recipe is not a flag; the recipe comes first: `hf-d2v {arguments.command} RECIPE ...`")
     train = getattr(hf_d2v, arguments.command)
     train(
         arguments.recipe,

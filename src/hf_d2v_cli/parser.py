@@ -83,6 +83,8 @@ def parse(words: list[str]) -> argparse.Namespace:
             values[name] = [value] if sign else []
         else:
             values[name].append(word)
+    if values and ("recipe" in values or words[1] != arguments.recipe):
+        commands[arguments.command].error("the recipe comes first, with no flag of its own")
     arguments.overrides = {name: " ".join(given) if given else "true" for name, given in values.items()}
     return arguments
 

@@ -74,6 +74,7 @@ def test_recipes_are_listed(run):
         ("pretrain {pretrain} --data {speech} --output_dir out --report_to nonesuch", "no such tracker"),
         ("pretrain {pretrain} --data {speech} --output_dir out --min_seconds 9", "shorter than --min_seconds 9"),
         ("pretrain {pretrain} --data {speech} --output_dir out --teacher_shares nose", "nose"),
+        ("pretrain --max_steps 9 speech-v2-tiny --data {speech} --output_dir out", "recipe comes first"),
         ("pretrain speech-v2-tny --data {speech} --output_dir out", "did you mean speech-v2-tiny"),
         ("pretrain ctc-tiny --data {speech} --output_dir out", "a recipe for `hf-d2v finetune`"),
         ("finetune ctc-tiny --data {speech} --output_dir out --text_column words", "no column 'words'"),

@@ -115,7 +115,7 @@ def test_batches_are_what_the_saved_extractor_gives():
     clips = [np.random.default_rng(n).normal(0.1, 0.01, n).astype("float32") for n in (500, 900)]
     stock = make_feature_extractor(16_000)(clips, sampling_rate=16_000, padding=True)
     for name, value in pad_audio(clips).items():
-        np.testing.assert_allclose(value, np.stack(stock[name]), atol=1e-5)
+        np.testing.assert_allclose(value[:, :900], np.stack(stock[name]), atol=1e-5)
 
 
 @needs_shared
@@ -129,3 +129,38 @@ def test_every_real_format_decodes_to_the_same_speech():
     for clip in corpus.clips:
         assert clip.seconds == pytest.approx(4.275, abs=0.1)
         assert np.corrcoef(loudness(load_audio(corpus.audio[clip.row])), original)[0, 1] > 0.95, clip.name
+
+
+def test_training_data_never_stands_in_for_another_split(tmp_path):
+    write_clip(tmp_path / "train/a.wav", 1)
+    write_clip(tmp_path / "val/a.wav", 2)
+    assert [clip.seconds for clip in load_corpus(tmp_path, default_split="validation").clips] == [2]
+    with pytest.raises(UserError, match="no split 'test'"):
+        load_corpus(tmp_path, default_split="test")
+
+
+def test_a_class_called_train_is_not_a_split(tmp_path):
+    for name in ("train", "bus", "car"):
+        write_clip(tmp_path / name / "a.wav")
+    assert len(load_corpus(tmp_path)) == 3
+
+
+@pytest.mark.parametrize("layout", ["{}.parquet", "{}_0.parquet", "default/{}/0000.parquet", "data/set-{}-01.parquet"])
+def test_parquet_splits_are_not_merged(layout, tmp_path):
+    for split, rows in [("train", 3), ("test", 1)]:
+        cell = write_clip(tmp_path / "a.wav").read_bytes()
+        datasets.Dataset.from_dict({"audio": [cell] * rows}).to_parquet(tmp_path / "set" / layout.format(split))
+    assert [len(load_corpus(tmp_path / "set", default_split=split)) for split in ("train", "test")] == [3, 1]
+
+
+def test_segments_of_a_recording_are_refused(folder):
+    (folder / "data.jsonl").write_text('{"audio_filepath": "clips/a.wav", "offset": 0.5, "text": "hi"}')
+    with pytest.raises(UserError, match="column 'offset'"):
+        heard(folder / "data.jsonl")
+
+
+def test_a_flac_stream_with_no_length(tmp_path):
+    data = bytearray(write_clip(tmp_path / "a.flac").read_bytes())
+    data[22:26] = bytes(4)
+    (tmp_path / "a.flac").write_bytes(data)
+    assert load_corpus(tmp_path).clips[0].seconds == 1

@@ -1,6 +1,8 @@
+import argparse
 import fractions
 import logging
 
+import numpy as np
 import pytest
 import torch
 from helpers import SHARED, needs_shared, weights
@@ -98,3 +100,13 @@ def test_a_truncated_file_is_refused(kept, tmp_path):
     (tmp_path / "in.pt").write_bytes((tmp_path / "in.pt").read_bytes()[:kept])
     with pytest.raises(hf_d2v.UserError, match="damaged"):
         hf_d2v.convert(tmp_path / "in.pt", tmp_path / "out")
+
+
+@needs_shared
+def test_older_files_convert_to_the_same_weights(tmp_path):
+    for name in ("new", "old"):
+        (tmp_path / name).mkdir()
+    older = reference("v1_audio")
+    older["model"] = {name.replace("final_proj", "final_proj.0"): x for name, x in older["model"].items()}
+    older |= {"args": argparse.Namespace(seed=1), "extra_state": {"best": np.float64(1), "epoch": np.int64(2)}}
+    torch.testing.assert_close(convert(older, tmp_path / "old")[1], convert(reference("v1_audio"), tmp_path / "new")[1])

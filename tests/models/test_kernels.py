@@ -70,14 +70,16 @@ def test_dropout_has_its_rate_and_scale(p, dtype):
     y = kernels.dropout(x, p, training=True)
     y.sum().backward()
     dropped = (y == 0).flatten().float()
-    assert [dropped[i::4].mean() for i in range(4)] == pytest.approx([p] * 4, abs=0.005)
+    assert [dropped[i::8].mean() for i in range(8)] == pytest.approx([p] * 8, abs=0.01)
+    rates = [(kernels.dropout(x[:50], p, training=True) == 0).float().mean() for _ in range(300)]
+    assert sum(rates) / 300 == pytest.approx(p, abs=0.0005)
     assert (dropped[1:] * dropped[:-1]).mean() == pytest.approx(p * p, abs=0.005)
     assert y.max().item() == pytest.approx(1 / (1 - p), rel=0.005)
     assert torch.equal(x.grad, y)
 
 
 def test_alibi_slopes_for_twelve_heads():
-    assert Alibi(12).slopes == pytest.approx([2**-e for e in [*range(1, 9), 0.5, 1.5, 2.5, 3.5]])
+    assert Alibi(12).slopes().tolist() == pytest.approx([2**-e for e in [*range(1, 9), 0.5, 1.5, 2.5, 3.5]])
 
 
 def test_a_tone_lands_in_its_mel_bin():

@@ -125,3 +125,14 @@ def test_a_teacher_can_have_its_own_front_end():
     before = model.compute_targets(AUDIO)
     torch.nn.init.normal_(model.d2v.frontend.projection.weight)
     assert torch.equal(model.compute_targets(AUDIO), before)
+
+
+def test_an_optimizer_that_wraps_its_parents_step_counts_once():
+    class Wrapping(torch.optim.SGD):
+        def step(self):
+            super().step()
+
+    model = D2VAudioForPreTraining(small_config()).eval()  # as `from_pretrained` leaves it
+    torch.optim.SGD(model.parameters())
+    step(model, Wrapping(model.parameters()))
+    assert model.teacher.num_updates == 1

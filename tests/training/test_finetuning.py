@@ -7,6 +7,7 @@ from helpers import read_log, weights, write_clip
 from transformers import AutoProcessor, pipeline
 
 import hf_d2v
+from hf_d2v.errors import RunStopped
 from hf_d2v.training.ctc_monitor import CTCMetrics, Reporter
 
 
@@ -61,13 +62,14 @@ def test_nothing_is_frozen_from_scratch(recipes, speech, tmp_path):
     assert {"frontend.convs", "encoder.layers"} <= changed(tmp_path / "checkpoint-4", tmp_path)
 
 
-def test_the_best_checkpoint_is_the_result(recipes, speech, tmp_path, monkeypatch):
-    real, scores = CTCMetrics.__call__, iter([0.9, 0.2, 0.5, 0.6])
-    monkeypatch.setattr(CTCMetrics, "__call__", lambda *args: real(*args) | {"wer": next(scores)})
+@pytest.mark.parametrize("wers", [[0.9, 0.2, 0.5, 0.6], [1, 1.1, 1, 1]])
+def test_the_best_checkpoint_is_the_result(wers, recipes, speech, tmp_path, monkeypatch):
+    scores = ({"wer": wer, "cer": cer} for wer, cer in zip(wers, [0.8, 0.1, 0.2, 0.3], strict=True))
+    monkeypatch.setattr("hf_d2v.training.ctc_monitor.error_rates", lambda *_: next(scores))
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_fraction=0.2, eval_steps=2, save_steps=100)
     assert changed(tmp_path / "checkpoint-4", tmp_path) == set()
     assert changed(tmp_path / "checkpoint-8", tmp_path)
-    assert "| Validation WER | 20.0% |" in (tmp_path / "README.md").read_text()
+    assert f"| Validation WER | {wers[1]:.1%} |" in (tmp_path / "README.md").read_text()
 
 
 @pytest.mark.parametrize("stop", [6, 8])
@@ -123,3 +125,17 @@ def test_a_lasting_all_blank_state_is_reported(recipes, speech, tmp_path, monkey
     monkeypatch.setattr(CTCMetrics, "best_labels", staticmethod(lambda logits, labels: 0 * logits.argmax(-1)))
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_steps=2)
     assert "only blanks at step 6" in caplog.text and "only blanks at step 4" not in caplog.text
+
+
+def test_a_diverged_run_stops_and_saves_nothing(recipes, speech, tmp_path):
+    with pytest.raises(RunStopped, match="not finite"):
+        hf_d2v.finetune(recipes["finetune"], speech, tmp_path, learning_rate=1e30)
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_an_extended_run_takes_new_intervals_but_no_other_start(recipes, pretrained, speech, tmp_path):
+    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, pretrained, max_steps=2)
+    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, pretrained, max_steps=7, logging_steps=5, save_steps=9)
+    assert [line["step"] for line in read_log(tmp_path)] == [1, 2, 5, 7]
+    with pytest.raises(hf_d2v.UserError, match="start is a model with checksum"):
+        hf_d2v.finetune(recipes["finetune"], speech, tmp_path, pretrained / "checkpoint-4", max_steps=7)

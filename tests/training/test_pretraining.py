@@ -95,7 +95,7 @@ def test_a_folder_in_use_is_left_alone(recipes, speech, tmp_path):
 def test_pretraining_goes_on_from_another_model(pretrained, recipes, speech, tmp_path):
     hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path / "a", model=pretrained, max_steps=1)
     assert losses(tmp_path / "a")[0] < losses(pretrained)[0]
-    with pytest.raises(UserError, match="shape"):
+    with pytest.raises(UserError, match="starting model has intermediate_size 48"):
         hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path / "b", model=pretrained, intermediate_size=8)
 
 

@@ -41,7 +41,7 @@ def test_typed_values_get_their_types():
         ({"learning_rate": "inf"}, "finite"),
         ({"num_attention_heads": 7}, "multiple of num_attention_heads"),
         ({"mask_prob": 65}, "mask_prob must be from 0 to 1"),
-        ({"num_hidden_layers": 2}, "average_top_k_layers"),
+        ({"average_top_k_layers": 0}, "average_top_k_layers"),
     ],
 )
 def test_a_wrong_value_is_named(override, message):
@@ -69,3 +69,10 @@ def test_the_manual_describes_every_setting():
     manual = (ROOT / "docs/configuration.md").read_text()
     settings = {name for recipe in ("ctc-tiny", "speech-v2-tiny") for name, _ in load_recipe(recipe).settings}
     assert [name for name in settings | MODEL_FIELDS.keys() if f"`{name}`" not in manual] == []
+
+
+def test_pretraining_takes_only_the_architecture_from_its_start():
+    start = hf_d2v.recipe_config("ctc-tiny", feature_grad_mult=0)
+    config = load_recipe("speech-v1-base").config_to_go_on(start)
+    assert (config.num_mel_bins, config.hidden_size) == (start.num_mel_bins, start.hidden_size)
+    assert (config.feature_grad_mult, config.num_views, config.mask_type, config.layerdrop) == (1, 1, "span", 0.05)

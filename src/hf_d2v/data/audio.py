@@ -29,6 +29,8 @@ def load_audio(source: Any, sampling_rate: int = 16_000, start: float = 0, secon
     """
     if isinstance(source, np.ndarray | list):
         source = {"array": source, "sampling_rate": sampling_rate}
+    elif hasattr(source, "get_all_samples"):  # what `datasets` gives where torchcodec is installed
+        source = {name: source[name] for name in ("array", "sampling_rate")}
     with _explained(source):
         samples, rate = _decode(source, start, seconds)
         if not np.isfinite(samples).all():
@@ -38,14 +40,10 @@ def load_audio(source: Any, sampling_rate: int = 16_000, start: float = 0, secon
 
 def duration(source: Any) -> float:
     """In seconds, from the header if that has it."""
-    import soundfile
-
     with _explained(source):
-        if not _is_decoded(source):
-            try:
-                return soundfile.info(_file(source)).duration
-            except soundfile.LibsndfileError:
-                pass
+        if not _is_decoded(source) and (file := _open(source)) is not None:
+            with file:
+                return file.frames / file.samplerate
         samples, rate = _decode(source, 0, None)
         return len(samples) / rate
 
@@ -85,6 +83,17 @@ def _file(source: Any) -> Any:
     return os.path.abspath(source)
 
 
+def _open(source: Any) -> Any:
+    """None for what libsndfile cannot read: other containers, and streams whose header has no length."""
+    import soundfile
+
+    try:
+        file = soundfile.SoundFile(_file(source))
+    except soundfile.LibsndfileError:
+        return None
+    return file if file.frames < 2**62 else file.close()
+
+
 def _decode(source: Any, start: float, seconds: float | None) -> tuple[np.ndarray, int]:
     """`[samples, channels]` and their rate."""
     if _is_decoded(source):
@@ -92,17 +101,17 @@ def _decode(source: Any, start: float, seconds: float | None) -> tuple[np.ndarra
         if samples.ndim != 1:
             raise BadAudio(f"an array must be mono, not of shape {list(samples.shape)}")
         samples = samples[:, None]
+    elif (file := _open(source)) is None:
+        samples, rate = _decode_with_ffmpeg(_file(source))
     else:
-        import soundfile
-
-        try:
-            with soundfile.SoundFile(_file(source)) as file:
+        with file:
+            try:
                 if start:
                     file.seek(round(start * file.samplerate))
                 count = file.frames if seconds is None else round(seconds * file.samplerate)
                 return file.read(count, dtype="float32", always_2d=True), file.samplerate
-        except soundfile.LibsndfileError:
-            samples, rate = _decode_with_ffmpeg(_file(source))
+            except RuntimeError:
+                raise BadAudio("the file is damaged") from None
     return samples[round(start * rate) :][: None if seconds is None else round(seconds * rate)], rate
 
 

@@ -23,7 +23,11 @@ from .vocabulary import Alphabet
 
 def pad_audio(clips: Sequence[np.ndarray]) -> dict[str, Tensor]:
     """Each clip standardised as the saved feature extractor does it, at a fraction of its cost."""
-    values = np.zeros((len(clips), max(1, *map(len, clips))), np.float32)
+    width = max(1, *map(len, clips))
+    if len(set(map(len, clips))) > 1:
+        # Kernels are built for each new shape, so keep to eight widths an octave.
+        width += -width % (1 << max(0, width.bit_length() - 4))
+    values = np.zeros((len(clips), width), np.float32)
     mask = np.zeros(values.shape, bool)
     for row, clip in enumerate(clips):
         if len(clip):
@@ -58,9 +62,11 @@ class D2VDataCollatorForPreTraining:
         limit = round(self.max_seconds * self.config.sampling_rate)
         clips = [clip[seed % max(1, len(clip) - limit + 1) :][:limit] for clip, seed in zip(clips, seeds, strict=True)]
         frames = [self.config.num_frames(len(clip)) for clip in clips]
-        mask = draw_masks(pretraining_masker(self.config), frames, max(1, *frames), seeds)
+        batch = pad_audio(clips)
+        width = self.config.num_frames(batch["input_values"].shape[1])
+        mask = draw_masks(pretraining_masker(self.config), frames, width, seeds)
         # `Trainer` counts the labels other than -100 over all micro-batches and processes of a step.
-        return pad_audio(clips) | {"bool_masked_pos": mask, "labels": torch.where(mask, 0, -100)}
+        return batch | {"bool_masked_pos": mask, "labels": torch.where(mask, 0, -100)}
 
 
 class D2VDataCollatorForCTC:

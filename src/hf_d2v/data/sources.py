@@ -14,8 +14,7 @@ from ..files import read_text
 from . import audio, manifests
 from .corpus import Clip, Corpus, Skip
 from .manifests import Columns
-
-SPLITS = ("train", "validation", "dev", "test")
+from .splits import Split
 
 
 class _Listing(NamedTuple):
@@ -38,7 +37,7 @@ def load_corpus(
 
     A source that has splits gives `split`, or else `default_split`, or else its only one.
     """
-    reader = _Reader(transcribed, split, default_split, columns or Columns())
+    reader = _Reader(transcribed, Split(split, default_split), columns or Columns())
     if isinstance(source, str | os.PathLike):
         label = str(source)
         listing = reader.hub(label, dataset_config) if _is_hub_name(label) else reader.local(Path(source).expanduser())
@@ -81,6 +80,14 @@ def _locate(name: Any, folder: Path) -> Any:
     return next(filter(os.path.exists, choices), choices[0])
 
 
+def _refuse_segments(table: manifests.Table, path: Path) -> None:
+    """Rows that point into a longer recording would each be given all of it."""
+    for name, cells in table.items():
+        is_start = re.fullmatch(r"offset|(start|begin)([_ ]time)?", name, re.IGNORECASE)
+        if is_start and any(re.search("[1-9]", str(cell or "")) for cell in cells):
+            raise UserError(f"{path} has a column {name!r}, but only whole files are read; cut the clips out first")
+
+
 class _ArrowAudio:
     """The cells of a memory-mapped audio column as they are stored, so that `datasets` decodes nothing."""
 
@@ -96,21 +103,14 @@ class _ArrowAudio:
 
 class _Reader(NamedTuple):
     transcribed: bool
-    split: str | None
-    default_split: str
+    split: Split
     columns: Columns
-
-    def choose(self, splits: Sequence[str], source: Any) -> str:
-        chosen = self.split or (splits[0] if len(splits) == 1 else self.default_split)
-        if chosen not in splits:
-            raise UserError(f"{source} has no split {chosen!r}, only {list(splits)}; choose one with --split")
-        return chosen
 
     def hub(self, name: str, config: str | None) -> _Listing:
         import datasets
 
         try:
-            split = self.split or self.choose(datasets.get_dataset_split_names(name, config), name)
+            split = self.split.name or self.split.choose(datasets.get_dataset_split_names(name, config), name)
             dataset = datasets.load_dataset(name, config, split=split)
         except UserError:
             raise
@@ -125,8 +125,8 @@ class _Reader(NamedTuple):
             raise UserError(f"{path} does not exist; give a folder, a Parquet file, a manifest or a Hub dataset")
         if path.is_dir():
             return self.folder(path)
-        if self.split:
-            raise UserError(f"{path} is one file, so it has no split {self.split!r}; name the file of that split")
+        if self.split.name:
+            raise UserError(f"{path} is one file, so it has no split {self.split.name!r}; name the file of that split")
         if path.suffix.lower() == ".parquet":
             return self.parquet([str(path)], path)
         if path.suffix.lower() in manifests.SUFFIXES:
@@ -139,21 +139,14 @@ class _Reader(NamedTuple):
         for manifest in sorted(folder.iterdir()):
             if manifest.stem.lower() == "metadata" and manifest.suffix.lower() in manifests.SUFFIXES:
                 return self.local(manifest)
-        if self.split or (folder / "train").is_dir():
-            splits = [name for name in dict.fromkeys([*SPLITS, self.split]) if name and (folder / name).is_dir()]
-            if splits:
-                return self._replace(split=None).folder(folder / self.choose(splits, folder))
+        if part := self.split.subfolder(folder):
+            return self._replace(split=self.split._replace(name=None)).folder(part)
         files = find_files(folder, {".parquet", *audio.SUFFIXES})
         recordings = [file for file in files if not file.lower().endswith(".parquet")]
         if files and not recordings:
-            # The Hub's layout: train.parquet, or train-00000-of-00002.parquet.
-            named = [re.split(r"[-.]", Path(file).name)[0] for file in files]
-            if self.split or set(named) & set(SPLITS):
-                split = self.choose(sorted(set(named)), folder)
-                files = [file for file, name in zip(files, named, strict=True) if name == split]
-            return self.parquet(files, folder)
-        if self.split:
-            raise UserError(f"{folder} has no folder for the split {self.split!r}")
+            return self.parquet(self.split.shards(files, folder), folder)
+        if self.split.name:
+            raise UserError(f"{folder} has no folder for the split {self.split.name!r}")
         return self.recordings(recordings, folder)
 
     def recordings(self, files: list[str], source: Path) -> _Listing:
@@ -169,6 +162,7 @@ class _Reader(NamedTuple):
     def manifest(self, path: Path) -> _Listing:
         table, lines = manifests.read_manifest(path, self.columns)
         cells = {role: table[name] for role, name in self.columns.resolve(table, path, self.transcribed).items()}
+        _refuse_segments(table, path)
         files = [_locate(name, path.parent) for name in cells.pop("audio")]
         return _Listing(files, [f"line {line}" for line in lines], **cells)
 
@@ -188,7 +182,7 @@ class _Reader(NamedTuple):
 
     def dataset(self, dataset: Any, source: Any, folder: Path) -> _Listing:
         if isinstance(dataset, dict):
-            dataset = dataset[self.choose(list(dataset), source)]
+            dataset = dataset[self.split.choose(list(dataset), source)]
         names = self.columns.resolve(dataset.column_names, source, self.transcribed)
         sounds = _ArrowAudio(dataset, names.pop("audio"), folder)
         table = dataset.select_columns(list(names.values())).with_format("arrow")[:] if names else {}

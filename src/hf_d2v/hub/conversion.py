@@ -1,11 +1,13 @@
 """Turns a fairseq speech checkpoint into a model folder, without fairseq and without running the file's code."""
 
+import argparse
 import logging
 import pickle
 import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,10 +23,18 @@ from .fairseq_weights import rename, rename_teacher
 logger = logging.getLogger(__name__)
 
 
-class _Dictionary:
-    """Takes the place of fairseq's class of that name, and receives its attributes."""
+class _Inert:
+    """Takes the place of one of fairseq's classes. It receives the attributes and does nothing."""
 
-    symbols: list[str]
+
+_FAIRSEQ = ["data.dictionary.Dictionary", *(f"logging.meters.{kind}Meter" for kind in ("Average", "Time", "Stopwatch"))]
+_ALLOWED: list[Any] = [
+    argparse.Namespace,
+    *((_Inert, f"fairseq.{name}") for name in _FAIRSEQ),
+    # Scores and counters are often NumPy numbers.
+    *((np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+    *(np.dtype, np.dtypes.Float64DType, np.dtypes.Float32DType, np.dtypes.Int64DType),
+]
 
 
 def convert(source: str | Path, output_dir: str | Path) -> None:
@@ -45,7 +55,7 @@ def convert(source: str | Path, output_dir: str | Path) -> None:
 
 def _read(source: Path) -> dict[str, Any]:
     try:
-        with torch.serialization.safe_globals([(_Dictionary, "fairseq.data.dictionary.Dictionary")]):
+        with torch.serialization.safe_globals(_ALLOWED):
             checkpoint = torch.load(source, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError) as error:
         named = re.search(r"GLOBAL (\S+)", str(error))

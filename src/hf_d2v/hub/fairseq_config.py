@@ -153,6 +153,8 @@ def translate(cfg: dict[str, Any]) -> tuple[dict[str, Any], int, set[str]]:
         raise UserError(f"it holds a {kind} model that is not data2vec for speech")
     settings.require(_FIXED if head else _FIXED | _FIXED_IN_PRETRAINING)
 
+    Settings(pretraining.get("task") or {}).require({"normalize": True})
+
     def norms(**flags: str) -> list[str]:
         return [norm for flag, norm in flags.items() if settings.get(flag)]
 
@@ -182,8 +184,8 @@ def translate(cfg: dict[str, Any]) -> tuple[dict[str, Any], int, set[str]]:
 
 
 def _version_1(settings: Settings) -> dict[str, Any]:
-    whole = not settings.get("ema_transformer_only", True)
     layers_only = settings.get("ema_layers_only", True)
+    whole = not settings.get("ema_transformer_only", True) and not layers_only
     return settings.rename(_V1) | {
         "position_width": settings.get("conv_pos", 128),
         "teacher_shares": ["frontend"] * (not whole) + ["encoder.positions"] * layers_only,

@@ -18,7 +18,7 @@ _MODULES = [
     (r"encoder\.pos_conv\.(\d+)\.0", "d2v.encoder.positions.convs.{}"),
     (r"encoder\.layer_norm", "d2v.encoder.norm"),
     (r"encoder\.layers\.(\d+)", "d2v.encoder.layers.{}"),
-    (r"final_proj", "predictor.projection.0"),
+    (r"final_proj(?:\.0)?", "predictor.projection.0"),
     # 2.0
     (r"local_encoder\.conv_layers\.(\d+)\.0", "d2v.frontend.convs.{}"),
     (r"local_encoder\.conv_layers\.(\d+)\.2\.1", "d2v.frontend.conv_norms.{}"),

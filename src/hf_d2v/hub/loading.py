@@ -1,5 +1,6 @@
 """Opens a saved model for a command, turning each way of naming the wrong thing into one line."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,16 @@ def load_config(name: str | Path) -> D2VAudioConfig:
     if not isinstance(config, D2VAudioConfig):
         raise UserError(f"{name} is a {config.model_type} model, not a {D2VAudioConfig.model_type} one")
     return config
+
+
+def fingerprint(name: str | Path) -> str:
+    """Tells one saved model from another: a folder by its weights, a Hub model by its name."""
+    checksum = 0
+    for path in sorted(Path(name).glob("*.safetensors")):
+        with path.open("rb") as file:
+            while chunk := file.read(2**24):
+                checksum = zlib.crc32(chunk, checksum)
+    return f"a model with checksum {checksum:08x}" if checksum else str(name)
 
 
 def is_ctc(config: D2VAudioConfig) -> bool:

@@ -11,7 +11,7 @@ from .kernels import Conv, Linear, eager_cpu, linear
 from .masking import blank, time_mean
 
 # Activations of the first convolution that a CPU works on at once, so that they stay in its cache.
-CACHE_ELEMENTS = 2**21
+CACHE_ELEMENTS = 2**23
 MEL_SPREAD = 3.0  # about the standard deviation of a log-mel bin in speech
 
 
@@ -55,6 +55,8 @@ class AudioFrontend(nn.Module):
         config, field = self.config, self.config.receptive_field
         if audio.ndim != 2:
             raise ValueError(f"input_values must be [batch, samples] of mono audio, not {list(audio.shape)}")
+        if attention_mask is not None and eager_cpu(audio) and attention_mask.all():
+            attention_mask = None  # a GPU would have to wait for this answer
         if attention_mask is None:
             lengths = torch.full(audio.shape[:1], audio.shape[1], device=audio.device)
         else:

@@ -84,8 +84,8 @@ class D2VConfig(PreTrainedConfig):
             "hidden_size must be a multiple of num_attention_heads": divides(
                 self.num_attention_heads, self.hidden_size
             ),
-            "average_top_k_layers must be from 1 to num_hidden_layers": (
-                1 <= self.average_top_k_layers <= self.num_hidden_layers
+            "num_hidden_layers and average_top_k_layers must be at least 1": (
+                min(self.num_hidden_layers, self.average_top_k_layers) >= 1
             ),
             "hidden_size and decoder_size must be multiples of decoder_groups": (
                 not self.decoder_layers or divides(self.decoder_groups, self.hidden_size, self.decoder_size)

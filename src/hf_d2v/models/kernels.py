@@ -48,7 +48,7 @@ class _OneDnnLinear(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     fp32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if ONEDNN_PRODUCTS and fp32 and eager_cpu(x) and x.numel():
+    if ONEDNN_PRODUCTS and fp32 and eager_cpu(x) and x.numel() and x.shape[-1] >= 16:
         return _OneDnnLinear.apply(x.contiguous(), weight, bias)
     return F.linear(x, weight, bias)
 
@@ -58,10 +58,30 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+class _Patches(torch.autograd.Function):
+    """`[batch, time, channels]` to `[batch, frames, kernel, channels]`. `unfold` has a far slower backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, kernel: int, stride: int) -> Tensor:
+        ctx.shape, ctx.stride = x.shape, stride
+        return x.unfold(1, kernel, stride).mT.contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        total = grad.new_zeros(ctx.shape)
+        for offset, tap in enumerate(grad.unbind(2)):
+            total[:, offset :: ctx.stride][:, : tap.shape[1]].add_(tap)
+        return total, None, None
+
+
 class Conv(nn.Conv1d):
     """A convolution over `[batch, time, channels]`, the layout that the norms around it need."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if eager_cpu(input) and self.groups == 1 and self.padding == (0,):
+            # oneDNN's backward pass for a strided convolution runs at half the rate of the same sums as products.
+            patches = _Patches.apply(input, self.kernel_size[0], self.stride[0])
+            return linear(patches.flatten(2), self.weight.mT.flatten(1), self.bias)
         # As an image one pixel high, the same memory is channels-last, which oneDNN and cuDNN take without a copy.
         image, stride, padding = input.unsqueeze(1).permute(0, 3, 1, 2), (1, self.stride[0]), (0, int(self.padding[0]))
         output = F.conv2d(image, self.weight.unsqueeze(2), self.bias, stride, padding, groups=self.groups)
@@ -73,10 +93,12 @@ def dropout(x: Tensor, p: float, training: bool) -> Tensor:
         return x
     if not eager_cpu(x):
         return F.dropout(x, p)
-    # Drawing is most of dropout's time on a CPU, so one 64-bit draw serves four elements.
-    words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    keep = words.view(torch.int16)[: x.numel()].view(x.shape).ge_(int(p * 2**16) - 2**15)
-    return (x * keep.to(x.dtype)).mul_(1 / (1 - p))
+    # Drawing is most of dropout's time on a CPU, so an element gets one random byte. Rounding the rate to 256ths at
+    # random keeps it right on average.
+    dropped = min(255, int(256 * p + torch.rand(())))
+    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
+    keep = words.view(torch.uint8)[: x.numel()].view(x.shape).ge_(dropped)
+    return (x * keep.to(x.dtype)).mul_(256 / (256 - dropped))
 
 
 class Dropout(nn.Dropout):

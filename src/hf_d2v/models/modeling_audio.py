@@ -83,7 +83,7 @@ class D2VAudioModel(D2VAudioPreTrainedModel):
         config, (batch, length, width) = self.config, x.shape
         seeds = draw_seeds(batch) if mask_seeds is None else mask_seeds.tolist()
         if config.mask_time_prob:
-            masker = partial(span_mask, prob=config.mask_time_prob, length=config.mask_time_length, at_least=0)
+            masker = partial(span_mask, prob=config.mask_time_prob, length=config.mask_time_length)
             mask = draw_masks(masker, [length] * batch if valid is None else valid.sum(1).tolist(), length, seeds)
             fill = torch.randn_like(x) * config.mask_noise_std if self.mask_token is None else self.mask_token
             x = torch.where(mask[..., None].to(x.device), fill.to(x.dtype), x)
@@ -145,7 +145,11 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
     ) -> CausalLMOutput:
         """`labels` are padded with -100. The loss is the negative log-likelihood for each utterance."""
         # The collator's `shift_labels` is for `Trainer` to count. In the signature, it would pass for a second label.
-        if unknown := [name for name, value in kwargs.items() if name != "shift_labels" and value is not None]:
+        if unknown := [
+            name
+            for name, value in kwargs.items()
+            if name != "shift_labels" and value is not None and value is not False
+        ]:
             raise TypeError(f"D2VAudioForCTC does not take {unknown[0]}")
         encoded = self.d2v(input_values, attention_mask, output_hidden_states, mask_seeds, return_dict=True)
         logits = self.lm_head(self.dropout(encoded.last_hidden_state))

@@ -35,14 +35,15 @@ class Alibi(nn.Module):
     def __init__(self, num_heads: int) -> None:
         super().__init__()
         self.scale = nn.Parameter(torch.ones(num_heads))
-        # Heads beyond a power of two take every other slope of the next power. A list, because tensors that are
-        # not saved do not survive `from_pretrained`.
-        power = 1 << (num_heads.bit_length() - 1)
-        steps = [*range(1, power + 1), *(extra + 0.5 for extra in range(num_heads - power))]
-        self.slopes = [2 ** (-8 * step / power) for step in steps]
+
+    def slopes(self) -> Tensor:
+        """Heads beyond a power of two take every other slope of the next power."""
+        power = 1 << (len(self.scale).bit_length() - 1)
+        heads = torch.arange(1, len(self.scale) + 1, device=self.scale.device)
+        return 2 ** (-8 / power * torch.where(heads <= power, heads, heads - power - 0.5))
 
     def forward(self, places: Tensor) -> Tensor:
         """`[batch, heads, time, time]` for tokens that stood at `places` before any were dropped."""
-        rates = self.scale.float().clamp(min=0) * torch.tensor(self.slopes, device=places.device)
+        rates = self.scale.float().clamp(min=0) * self.slopes()
         distance = (places[:, None, :, None] - places[:, None, None, :]).abs().float()
         return -rates[:, None, None] * distance

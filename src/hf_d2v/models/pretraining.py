@@ -103,7 +103,7 @@ class D2VForPreTraining(D2VPreTrainedModel):
         self, inputs: Tensor, attention_mask: Tensor | None, mask: Tensor | None, num_items: Tensor | int | None
     ) -> D2VPreTrainingOutput:
         """`num_items` counts the masked positions of the whole optimizer step, if this batch is only a part of it."""
-        if self.training:
+        if torch.is_grad_enabled():
             self.teacher.follow(self.d2v)
             self.teacher.check_following(self.d2v)
         x, valid = tokens = self.d2v.frontend(inputs, attention_mask)
@@ -134,4 +134,6 @@ class D2VForPreTraining(D2VPreTrainedModel):
             return draw_masks(pretraining_masker(self.config), sizes, length, draw_seeds(batch))
         if mask.ndim != 2 or len(mask) % batch or mask.shape[1] != length:
             raise ValueError(f"bool_masked_pos must be [{batch} * views, {length}], not {list(mask.shape)}")
+        if getattr(self, "_is_replica", False) and len(mask) != batch * self.config.num_views:
+            raise ValueError("DataParallel parted clips from their masks; launch with torchrun, or drop the last batch")
         return mask.bool()

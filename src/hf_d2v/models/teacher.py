@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from .configuration import D2VConfig
 
 _students: "weakref.WeakKeyDictionary[Teacher, nn.Module]" = weakref.WeakKeyDictionary()
+_stepping: "weakref.WeakSet[torch.optim.Optimizer]" = weakref.WeakSet()
 
 
 def ema_decay(config: D2VConfig, update: int) -> float:
@@ -104,10 +105,14 @@ def _first_trainable(student: Any) -> Tensor | None:
 
 @cache
 def _install_hook() -> None:
+    register_optimizer_step_pre_hook(lambda optimizer, *_: _stepping.add(optimizer))
     register_optimizer_step_post_hook(_after_step)
 
 
 def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    if optimizer not in _stepping:  # a subclass's step that wraps its parent's
+        return
+    _stepping.remove(optimizer)
     # A fused optimizer is called even when the fp16 scaler has found an overflow; it then changes nothing.
     if getattr(optimizer, "found_inf", None):
         return

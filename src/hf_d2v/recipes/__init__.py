@@ -20,6 +20,11 @@ _FOLDER = Path(__file__).parent
 _TASKS: dict[str, Any] = {"pretrain": PretrainSettings, "finetune": FinetuneSettings}
 MODEL_FIELDS = inspect.get_annotations(D2VConfig) | inspect.get_annotations(D2VAudioConfig)
 del MODEL_FIELDS["format_version"]
+# The fields that the encoder's weights were trained for, which no recipe may change.
+ARCHITECTURE = [
+    *("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "layer_norm_eps", "use_alibi"),
+    *(name for name in MODEL_FIELDS if any(word in name for word in ("conv_", "mel_", "sampling_rate"))),
+]
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,20 @@ class Recipe:
     model: dict[str, Any]  # the config fields that the recipe sets
 
     def config(self, start: D2VAudioConfig | None = None) -> D2VAudioConfig:
-        """The recipe's model fields, laid over those of `start`."""
-        inherited = {name: getattr(start, name) for name in MODEL_FIELDS} if start else {}
+        """The recipe's model fields, laid over those of `start`. Pretraining takes only its architecture."""
+        fields = () if start is None else ARCHITECTURE if self.task == "pretrain" else MODEL_FIELDS
+        inherited = {name: getattr(start, name) for name in fields}
         try:
             return D2VAudioConfig(**inherited | self.model)
         except ValueError as error:
             raise UserError(str(error)) from None
+
+    def config_to_go_on(self, start: D2VAudioConfig) -> D2VAudioConfig:
+        """The config for training a saved model further."""
+        for name in ARCHITECTURE:
+            if self.model.get(name, own := getattr(start, name)) != own:
+                raise UserError(f"the starting model has {name} {own}, but {self.name} has {self.model[name]}")
+        return self.config(start)
 
     def to_yaml(self) -> str:
         """Every value, defaults included, ready to edit."""

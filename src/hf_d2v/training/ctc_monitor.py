@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers import TrainerCallback
 
 from ..data.vocabulary import Alphabet
+from ..errors import RunStopped
 from ..metrics.edits import error_rates
 from .progress import Progress
 
@@ -34,7 +35,10 @@ class CTCMetrics:
         references = [self.alphabet.spell(row) for row in evaluation.label_ids.tolist()]
         self.samples = [{"reference": r, "prediction": p} for r, p in zip(references[:3], predictions, strict=False)]
         blank_share = float((frames == self.blank).sum() / max(1, (frames >= 0).sum()))
-        return error_rates(predictions, references) | {"blank_share": blank_share}
+        rates = error_rates(predictions, references)
+        # To choose a checkpoint by. CER breaks ties: in a script without spaces, WER stays at 1 for a long time.
+        rank = min(rates["wer"], 1) + 1e-6 * rates["cer"]
+        return rates | {"blank_share": blank_share, "rank": rank}
 
 
 class Reporter(TrainerCallback):
@@ -46,13 +50,21 @@ class Reporter(TrainerCallback):
         self.evaluating = False
         self.silent_evaluations = 0
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        state.compute_steps(args, state.max_steps)  # a resumed `Trainer` would keep its old intervals
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         self.progress.step()
         if state.global_step == state.max_steps:
             control.should_evaluate = control.should_save = True
         # The best checkpoint can be kept only if each score has its checkpoint.
         control.should_save |= control.should_evaluate
         control.should_log |= control.should_evaluate
+        # Before any save, so that broken weights never replace a sound checkpoint.
+        if (control.should_log or control.should_save) and not all(w.isfinite().all() for w in model.parameters()):
+            raise RunStopped(
+                f"the weights are not finite at step {state.global_step}; start again with a lower --learning_rate"
+            )
         self.evaluating = control.should_evaluate
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
@@ -62,7 +74,9 @@ class Reporter(TrainerCallback):
                 self.progress.log(state.global_step, self.pending)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, Any], **_: Any) -> None:
-        scores = {name: value for name, value in metrics.items() if not name.endswith(("runtime", "per_second"))}
+        scores = {
+            name: value for name, value in metrics.items() if not name.endswith(("runtime", "per_second", "rank"))
+        }
         self.progress.log(state.global_step, self.pending | scores | {"samples": self.metrics.samples})
         named = {name.rpartition("_")[2]: value for name, value in scores.items()}
         clips = "training" if "eval_train_wer" in scores else "validation"

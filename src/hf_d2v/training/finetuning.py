@@ -13,7 +13,7 @@ from ..data.batching import MicroBatches
 from ..data.collators import D2VDataCollatorForCTC
 from ..data.corpus import Clip
 from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed
-from ..hub.loading import is_ctc, load_config, load_model, load_processor
+from ..hub.loading import fingerprint, is_ctc, load_config, load_model, load_processor
 from ..models.configuration import D2VAudioConfig
 from ..models.modeling_audio import D2VAudioForCTC
 from ..recipes import load_recipe, scratch_config
@@ -46,7 +46,7 @@ def finetune(
     hardware = Hardware(settings)
     folder = RunFolder(output_dir, settings)
     start = load_config(model) if model else scratch_config(loaded)
-    config = loaded.config(start)
+    config = loaded.config_to_go_on(start) if model and start else loaded.config(start)
 
     inherited = load_processor(model, start) if model and start and is_ctc(start) else None
     chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
@@ -55,7 +55,7 @@ def finetune(
     run_data = RunData(data, eval_data, settings, folder.path, config.sampling_rate, transcribed=True, fault=fault)
     run_data.train.min_samples = partial(_samples_needed, config, rules)
     processor = _processor(inherited, [clip.text for clip in run_data.train.corpus.clips], config, rules)
-    folder.identify(config, task="finetune", start=model and Path(model).name, **run_data.identity())
+    folder.identify(config, task="finetune", start=model and fingerprint(model), **run_data.identity())
 
     set_seed(settings.seed)
     if processor is not inherited:
@@ -142,7 +142,7 @@ def _train(
         remove_unused_columns=False,
         eval_strategy="steps",
         eval_steps=settings.eval_steps or settings.save_steps,
-        metric_for_best_model="wer" if data.validation else None,
+        metric_for_best_model="rank" if data.validation else None,
         greater_is_better=False,
         use_cpu=hardware.on_cpu,
         bf16=hardware.precision == "bf16",
@@ -176,4 +176,5 @@ def _train(
     best = folder.path / f"checkpoint-{trainer.state.best_global_step}"
     model.load_state_dict(load_model(D2VAudioForCTC, best, model.config).state_dict())
     logger.info("Keeping step %d, which has the lowest validation WER.", trainer.state.best_global_step)
-    return trainer.state.best_metric
+    scores = {line["step"]: line["eval_wer"] for line in trainer.state.log_history if "eval_wer" in line}
+    return scores[trainer.state.best_global_step]

@@ -1,14 +1,21 @@
 """The optimizer, and its rate at each step."""
 
+import logging
 import math
 
 import torch
 
 from ..recipes.settings import Settings
 
+logger = logging.getLogger(__name__)
+
 
 def make_optimizer(model: torch.nn.Module, settings: Settings) -> torch.optim.AdamW:
     """Fused AdamW. Biases, norms and other vectors do not decay."""
+    if settings.warmup_steps >= settings.max_steps:
+        logger.warning(
+            "The rate will never reach its peak: --warmup_steps %d covers the whole run.", settings.warmup_steps
+        )
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     groups = [
         {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": settings.weight_decay},

@@ -6,7 +6,7 @@ from typing import Any
 from transformers import set_seed
 
 from ..data.vocabulary import make_feature_extractor
-from ..hub.loading import load_config, load_model
+from ..hub.loading import fingerprint, load_config, load_model
 from ..models.modeling_audio import D2VAudioForPreTraining
 from ..recipes import load_recipe
 from .hardware import Hardware
@@ -26,22 +26,25 @@ def pretrain(
 ) -> None:
     """Pretrains by `recipe` and leaves the model in `output_dir`. The same call again resumes.
 
-    `model` is a saved model to start from, of the recipe's architecture. `overrides` replace the recipe's values.
+    `model` is a saved model to start from, which keeps its architecture. `overrides` replace the recipe's values.
     """
     loaded = load_recipe(recipe, "pretrain", **overrides)
     settings = loaded.settings
     check_trackers(settings.report_to)
     hardware = Hardware(settings)
     folder = RunFolder(output_dir, settings)
-    config = loaded.config(load_config(model) if model else None)
+    config = loaded.config_to_go_on(load_config(model)) if model else loaded.config()
     run_data = RunData(data, eval_data, settings, folder.path, config.sampling_rate)
-    folder.identify(config, task="pretrain", start=model and Path(model).name, **run_data.identity())
+    folder.identify(config, task="pretrain", start=model and fingerprint(model), **run_data.identity())
 
     set_seed(settings.seed)
     if folder.checkpoint:
         network = load_model(D2VAudioForPreTraining, folder.checkpoint, config)
     elif model:
-        network = load_model(D2VAudioForPreTraining, model, config, may_lack=("teacher.", "predictor."))
+        network = load_model(
+            D2VAudioForPreTraining, model, config, may_lack=("teacher.", "predictor.", "d2v.mask_token")
+        )
+        network.teacher.copy_from(network.d2v)
         network.teacher.num_updates.zero_()  # the decay schedule starts again with the rate's
     else:
         network = D2VAudioForPreTraining(config)

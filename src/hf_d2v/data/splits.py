@@ -1,0 +1,55 @@
+"""Tells the training part of a data set from the others, so that one is never passed off as another."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import UserError
+
+logger = logging.getLogger(__name__)
+KINDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev", "eval"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+class Split(NamedTuple):
+    """The split that the user named, and the kind to take if they named none."""
+
+    name: str | None
+    default: str
+
+    def choose(self, names: Sequence[str], source: Any) -> str:
+        fitting = [name for name in names if (name == self.name if self.name else _kind(name) == self.default)]
+        if len(names) == 1 and not self.name:
+            return names[0]
+        if len(fitting) != 1:
+            problem = f"{'more than one' if fitting else 'no'} split {self.name or self.default!r}"
+            raise UserError(f"{source} has {problem} among {list(names)}; choose with --split or --eval_split")
+        logger.info("Using the split %r of %s, which has %s.", fitting[0], source, ", ".join(names))
+        return fitting[0]
+
+    def subfolder(self, folder: Path) -> Path | None:
+        """The chosen one, if the subfolders are splits. A lone `train` beside `bus` and `car` is not one."""
+        names = sorted(path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+        if self.name in names or sum(_kind(name) is not None for name in names) > 1:
+            return folder / self.choose(names, folder)
+        return None
+
+    def shards(self, files: list[str], folder: Path) -> list[str]:
+        """Those Parquet files whose path names the split, as in `train-00000.parquet` or `default/test/0.parquet`."""
+
+        def split_of(file: str) -> str:
+            words = re.split(r"[-._/\\]", str(Path(file).relative_to(folder)))
+            known = (word for word in reversed(words) if word == self.name or word.lower() in KINDS)
+            return next(known, "(unnamed)")
+
+        chosen = self.choose(sorted(set(map(split_of, files))), folder)
+        return [file for file in files if split_of(file) == chosen]
+
+
+def _kind(name: str) -> str | None:
+    return KINDS.get(re.split(r"[-.]", name.lower())[0])
