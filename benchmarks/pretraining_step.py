@@ -19,7 +19,6 @@ from stock import StockPretraining
 
 import hf_d2v
 from hf_d2v.models import kernels
-from hf_d2v.training.hardware import keep_freed_memory
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -63,7 +62,7 @@ def contender(
     pipe: Connection, ours: bool, config: hf_d2v.D2VAudioConfig, bf16: bool, args: argparse.Namespace
 ) -> None:
     if not args.default_allocator:
-        keep_freed_memory()
+        hf_d2v.keep_freed_memory()
     step = make_step(ours, config, bf16, make_batch(config, args.clips, args.seconds))
     while pipe.recv():
         pipe.send(timed(step))
@@ -127,7 +126,7 @@ def main() -> None:
     parser.add_argument("--default_allocator", action="store_true", help="leave glibc's thresholds alone on both sides")
     args = parser.parse_args()
 
-    keep_freed_memory()
+    hf_d2v.keep_freed_memory()
     name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
     print(
         f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, transformers {transformers.__version__}"

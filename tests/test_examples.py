@@ -27,3 +27,10 @@ def test_the_cards_snippets_run(recogniser, pretrained, four_clips, capsys):
     assert snippet(pretrained)["frames"].shape[-1] == 24
     snippet(recogniser)
     assert f"voice0_0.wav,{capsys.readouterr().out.strip()}," in (four_clips / "metadata.csv").read_text()
+
+
+def test_the_manuals_snippet_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    names = {}
+    exec(code, names)
+    assert names["wer"].name == "wer"

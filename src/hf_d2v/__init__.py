@@ -26,6 +26,7 @@ _LAZY = {
     "build_processor": "data.vocabulary",
     "convert": "hub.conversion",
     "finetune": "training.finetuning",
+    "keep_freed_memory": "training.hardware",
     "load_audio": "data.audio",
     "load_corpus": "data.sources",
     "pretrain": "training.pretraining",
