@@ -24,7 +24,7 @@ def quickstart(output_dir: str | Path) -> dict[str, Any]:
             write_corpus(folder / "train", range(12), clips_each=30)
             write_corpus(folder / "test", range(12, 16), clips_each=15)
 
-    pretrain("speech-v2-tiny", data / "train", root / "pretrained", max_steps=200, ema_anneal_end_step=200)
+    pretrain("speech-v2-tiny", data / "train", root / "pretrained", max_steps=200)
     finetune("ctc-tiny", data / "train", root / "recogniser", model=root / "pretrained", max_steps=500)
 
     predictor, test = Predictor(root / "recogniser"), load_corpus(data / "test", transcribed=True)

@@ -69,7 +69,7 @@ def test_a_finished_run_can_be_repeated_or_extended_but_not_changed(pretrained, 
     (folder / "README.md").write_text("My notes")
     hf_d2v.pretrain(recipes["pretrain"], speech, folder)
     for data, change, message in [
-        (speech, {"learning_rate": 1}, "learning_rate is 0.0015, not 1"),
+        (speech, {"learning_rate": 1}, "learning_rate is 0.001, not 1"),
         (speech, {"hidden_size": 48}, "hidden_size is 24, not 48"),
         (speech, {"max_steps": 2}, "past --max_steps"),
         (four_clips, {}, "data is 24 clips"),
