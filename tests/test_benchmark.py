@@ -29,9 +29,16 @@ STOCK_NAMES = {
 }
 
 
+OTHER_SIZES = {
+    **{"conv_dim": [8, 20, 12], "conv_kernel": [12, 7, 3], "conv_stride": [6, 4, 5], "conv_pos_kernel_size": 8},
+    **{"hidden_size": 36, "num_attention_heads": 12, "average_top_k_layers": 3, "decoder_size": 16},
+}
+
+
+@pytest.mark.parametrize("sizes", [{}, OTHER_SIZES])
 @pytest.mark.parametrize("kind", ["v1", "v2"])
-def test_the_stock_baseline_computes_our_loss(kind):
-    config = small_config(kind, initializer_range=0.2)
+def test_the_stock_baseline_computes_our_loss(kind, sizes):
+    config = small_config(kind, initializer_range=0.2, **sizes)
     ours, stock = (
         hf_d2v.D2VAudioForPreTraining(config),
         runpy.run_path(ROOT / "benchmarks/stock.py")["StockPretraining"](config),

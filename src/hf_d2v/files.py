@@ -1,6 +1,7 @@
 """Reading users' text, and writing that a kill cannot leave half done."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,5 +53,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def append_json(path: Path, record: dict[str, Any]) -> None:
+    """JSON has no NaN or infinity, so those become null."""
+    record = {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in record.items()}
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps(record) + "\n")

@@ -110,3 +110,23 @@ def test_older_files_convert_to_the_same_weights(tmp_path):
     older["model"] = {name.replace("final_proj", "final_proj.0"): x for name, x in older["model"].items()}
     older |= {"args": argparse.Namespace(seed=1), "extra_state": {"best": np.float64(1), "epoch": np.int64(2)}}
     torch.testing.assert_close(convert(older, tmp_path / "old")[1], convert(reference("v1_audio"), tmp_path / "new")[1])
+
+
+@needs_shared
+def test_a_checkpoint_of_other_sizes(tmp_path):
+    """No prenet, a two-layer projection, one ALiBi scale for all heads, and a default left unresolved."""
+    checkpoint = reference("v2_audio")
+    student, audio = checkpoint["model"], checkpoint["cfg"]["model"]["modalities"]["audio"]
+    audio |= {"prenet_depth": 0, "num_alibi_heads": "${model.num_heads}"}
+    audio["decoder"]["projection_layers"] = 2
+    for tensors in (student, student["_ema"]):
+        tensors["modality_encoders.AUDIO.alibi_scale"] = torch.full((1, 1, 1, 1), 0.5)
+        for name in [name for name in tensors if "context_encoder.blocks" in name or "decoder.proj" in name]:
+            del tensors[name]
+    for i, shape in [(0, (32, 16)), (2, (24, 32))]:
+        student[f"modality_encoders.AUDIO.decoder.proj.{i}.weight"] = torch.randn(shape)
+        student[f"modality_encoders.AUDIO.decoder.proj.{i}.bias"] = torch.randn(shape[0])
+    config, tensors = convert(checkpoint, tmp_path)
+    assert (config.num_hidden_layers, config.projection_sizes) == (3, [32])
+    assert torch.equal(tensors["d2v.encoder.layers.0.qkv.weight"], student["blocks.0.attn.qkv.weight"])
+    assert tensors["teacher.encoder.attention_bias.scale"].tolist() == [0.5] * 6

@@ -133,7 +133,7 @@ def test_a_step_that_is_not_finite_moves_nothing(recipes, speech, tmp_path, monk
     hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path)
     assert weights(tmp_path)["teacher.num_updates"] == 7
     assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
-    assert "NaN" not in (tmp_path / "log.jsonl").read_text()
+    assert [line["step"] for line in read_log(tmp_path)] == [1, 2, 4, 5, 6, 7, 8]
 
 
 def test_bad_clips_are_skipped_and_named(recipes, tmp_path):

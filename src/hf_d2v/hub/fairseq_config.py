@@ -100,7 +100,9 @@ class Settings:
 
     def get(self, key: str, default: Any = None) -> Any:
         self.read.add(key)
-        return default if self.values.get(key) is None else self.values[key]
+        value = self.values.get(key)
+        # An unresolved reference, such as ${model.num_heads}, is how fairseq writes some of its defaults.
+        return default if value is None or str(value).startswith("${") else value
 
     def rename(self, table: dict[str, Any]) -> dict[str, Any]:
         return {ours: self.get(*theirs) for ours, theirs in table.items()}
@@ -180,7 +182,7 @@ def translate(cfg: dict[str, Any]) -> tuple[dict[str, Any], int, set[str]]:
         "mask_feature_prob": head.get("mask_channel_prob", 0.0) * masked,
         "feature_grad_mult": head.get("feature_grad_mult", 0.0),
     }
-    return fields, prenet, settings.unread() | head.unread()
+    return fields, prenet, (settings.unread() | head.unread()) - head.read
 
 
 def _version_1(settings: Settings) -> dict[str, Any]:

@@ -22,7 +22,9 @@ class CTCMetrics:
 
     def __init__(self, processor: Any) -> None:
         self.alphabet, self.blank = Alphabet(processor.tokenizer), processor.tokenizer.pad_token_id
+        # Of the latest evaluation: a few transcripts, and whether all of them were empty.
         self.samples: list[dict[str, str]] = []
+        self.silent = False
 
     @staticmethod
     def best_labels(logits: Tensor, labels: Tensor) -> Tensor:
@@ -34,6 +36,7 @@ class CTCMetrics:
         predictions = [self.alphabet.decode(row) for row in frames.tolist()]
         references = [self.alphabet.spell(row) for row in evaluation.label_ids.tolist()]
         self.samples = [{"reference": r, "prediction": p} for r, p in zip(references[:3], predictions, strict=False)]
+        self.silent = not any(predictions)
         blank_share = float((frames == self.blank).sum() / max(1, (frames >= 0).sum()))
         rates = error_rates(predictions, references)
         # To choose a checkpoint by. CER breaks ties: in a script without spaces, WER stays at 1 for a long time.
@@ -92,7 +95,7 @@ class Reporter(TrainerCallback):
             sample["reference"],
         )
 
-        self.silent_evaluations = self.silent_evaluations + 1 if named["share"] == 1 else 0
+        self.silent_evaluations = self.silent_evaluations + 1 if self.metrics.silent else 0
         if self.silent_evaluations >= 3 or (self.silent_evaluations and state.global_step == state.max_steps):
             logger.warning(
                 "The model still writes only blanks at step %d. CTC starts that way; if it lasts, train for more "

@@ -44,7 +44,7 @@ class PretrainingLoop:
             mixed_precision=hardware.precision,
             log_with=settings.report_to or None,
             project_dir=folder.path,
-            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)],
+            kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
         )
         hardware.prepare(model)
         optimizer = make_optimizer(model, settings)
@@ -58,7 +58,7 @@ class PretrainingLoop:
         self.accumulation = hardware.accumulation(model.config, data.plan, model.config.num_views)
 
     def run(self) -> None:
-        settings, data, config = self.settings, self.data, self.model.config
+        settings, data = self.settings, self.data
         logger.info(
             "Pretraining on %s, on %s: %.0f s a step, in %d micro-batches.",
             *(data, self.hardware, data.plan.step_seconds, self.accumulation * self.hardware.processes),
@@ -71,14 +71,9 @@ class PretrainingLoop:
         self.model.train()
 
         for step, batches in enumerate(steps, self.folder.step + 1):
-            log, save, validate = (
-                step % interval == 0 or step == settings.max_steps
-                for interval in (
-                    settings.logging_steps,
-                    settings.save_steps,
-                    settings.eval_steps or settings.save_steps,
-                )
-            )
+            last = step == settings.max_steps
+            log, save = last or step % settings.logging_steps == 0, last or step % settings.save_steps == 0
+            validate = last or step % (settings.eval_steps or settings.save_steps) == 0
             watch = log or step % HEALTH_STEPS == 0
             loss, spread = self._accumulate(step, batches, watch)
             values = self._update(step)
@@ -97,12 +92,7 @@ class PretrainingLoop:
             if validate and data.validation:
                 values["eval_loss"] = self._validate()
             if losses and (log or diagnosis or "eval_loss" in values):
-                frames = sum(config.num_frames(batch["attention_mask"].sum(1)).sum() for batch in batches)
-                frames = self.accelerator.reduce(frames, "sum").clamp(min=1) * config.num_views
-                values["masked_share"] = float(self._count_masked(batches) / frames)
-                values["ema_decay"] = ema_decay(config, int(self.model.teacher.num_updates))
-                mean = float(self.accelerator.reduce(torch.stack(losses).mean(), "sum"))
-                self.accelerator.log(progress.log(step, {"loss": mean} | values), step)
+                self.accelerator.log(progress.log(step, self._summary(losses, batches) | values), step)
                 losses = []
             if save or diagnosis:
                 self._save(step)
@@ -163,6 +153,17 @@ class PretrainingLoop:
             logger.warning("Skipping step %d: its gradient is not finite.", step)
         self.optimizer.zero_grad()
         return {"learning_rate": rate, "grad_norm": float(norm)}
+
+    def _summary(self, losses: list[Tensor], batches: list[Batch]) -> dict[str, float]:
+        """The mean loss since the last logged step, with this step's masking and teacher decay."""
+        config = self.model.config
+        frames = sum(config.num_frames(batch["attention_mask"].sum(1)).sum() for batch in batches)
+        frames = self.accelerator.reduce(frames, "sum").clamp(min=1) * config.num_views
+        return {
+            "loss": float(self.accelerator.reduce(torch.stack(losses).mean(), "sum")),
+            "masked_share": float(self._count_masked(batches) / frames),
+            "ema_decay": ema_decay(config, int(self.model.teacher.num_updates)),
+        }
 
     @torch.no_grad()
     def _validate(self) -> float:
