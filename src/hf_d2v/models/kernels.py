@@ -1,4 +1,4 @@
-"""The arithmetic that has a faster form on some hardware. Every such choice is made in this file."""
+"""The arithmetic that has a faster form on some hardware. This file decides where each applies."""
 
 from typing import Any
 
