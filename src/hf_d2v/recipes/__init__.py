@@ -27,6 +27,10 @@ ARCHITECTURE = [
 ]
 
 
+def model_values(config: D2VAudioConfig, fields: Iterable[str] = MODEL_FIELDS) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in fields}
+
+
 @dataclass(frozen=True)
 class Recipe:
     name: str
@@ -37,8 +41,8 @@ class Recipe:
 
     def config(self, start: D2VAudioConfig | None = None) -> D2VAudioConfig:
         """The recipe's model fields, laid over those of `start`. Pretraining takes only its architecture."""
-        fields = () if start is None else ARCHITECTURE if self.task == "pretrain" else MODEL_FIELDS
-        inherited = {name: getattr(start, name) for name in fields}
+        fields = ARCHITECTURE if self.task == "pretrain" else MODEL_FIELDS
+        inherited = {} if start is None else model_values(start, fields)
         try:
             return D2VAudioConfig(**inherited | self.model)
         except ValueError as error:
@@ -53,7 +57,7 @@ class Recipe:
 
     def to_yaml(self) -> str:
         """Every value, defaults included, ready to edit."""
-        model = {name: getattr(self.config(), name) for name in MODEL_FIELDS} if self.task == "pretrain" else self.model
+        model = model_values(self.config()) if self.task == "pretrain" else self.model
         head = {"task": self.task, "description": self.description}
         sections = {"Recipe": head, "Training": self.settings.model_dump(), "Model": model}
         return "\n".join(f"# {title}\n{_lines(values)}" for title, values in sections.items())

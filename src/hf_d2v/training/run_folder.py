@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from ..errors import UserError
 from ..files import append_json, staging, write_text
 from ..hub.card import save_with_card
-from ..recipes import MODEL_FIELDS
+from ..recipes import model_values
 from ..recipes.settings import MAY_CHANGE, Settings
 
 logger = logging.getLogger(__name__)
@@ -68,8 +68,7 @@ class RunFolder:
 
     def identify(self, config: Any, **inputs: Any) -> None:
         """Says which run this is. If the folder has an earlier one's work, that must be the same run."""
-        model = {name: getattr(config, name) for name in MODEL_FIELDS}
-        self._identity = identity = inputs | self.settings.model_dump(exclude=MAY_CHANGE) | model
+        self._identity = identity = inputs | self.settings.model_dump(exclude=MAY_CHANGE) | model_values(config)
         reached = max(self.step, self.record.get("finished_at", 0))
         for name, earlier in self.record["identity"].items() if reached else ():
             if identity.get(name) != earlier:
