@@ -1,5 +1,7 @@
 """What every public model class shares: transformers' plumbing and the initial weights."""
 
+from typing import Any
+
 from torch import nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
@@ -16,6 +18,10 @@ class D2VPreTrainedModel(PreTrainedModel):
     _no_split_modules = ["Block"]
     # Every head class loads its encoder from a pretraining checkpoint, and leaves the rest.
     _keys_to_ignore_on_load_unexpected = [r"^teacher\.", r"^predictor\."]
+
+    def _initialize_weights(self, module: nn.Module, *_: Any) -> None:
+        """In a plugin, transformers would pass over every parent that has no weights of its own."""
+        super()._initialize_weights(module)
 
     def _init_weights(self, module: nn.Module) -> None:
         """Runs on children before their parent, so a parent has the last word."""
