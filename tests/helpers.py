@@ -7,7 +7,8 @@ import soundfile
 import torch
 from safetensors.torch import load_file
 
-from hf_d2v import D2VAudioConfig
+from hf_d2v import D2VAudioConfig, recipe_config
+from hf_d2v.models.registry import model_classes
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -48,6 +49,47 @@ def small_config(kind="v2", **overrides):
     return D2VAudioConfig(**(SMALL | NO_NOISE | KINDS[kind] | overrides))
 
 
+_SHRUNK = {name: value for name, value in SMALL.items() if "conv" not in name} | NO_NOISE | {"drop_path_rate": 0}
+_IMAGE, _TEXT = {"image_size": 24, "patch_size": 4}, {"vocab_size": 50, "max_position_embeddings": 34}
+# Recipes, and what makes each small enough for a test.
+FAMILIES = {
+    "speech-v1-base": {**SMALL, "conv_dim": [16] * 7},
+    "sound-v2-tiny": {"num_mel_bins": 32, "patch_size": 8},
+    "vision-v1-base": {**_IMAGE, "mask_length": 4, "layer_scale_init_value": 0.5},
+    "vision-v2-tiny": _IMAGE,
+    "text-v1-base": {**_TEXT, "mask_prob": 0.4, "projection_sizes": [48]},
+    "text-v2-tiny": _TEXT,
+}
+CRNN = {"tag-crnn": {"num_mel_bins": 20, "conv_dim": [4, 4, 8, 8], "num_hidden_layers": 2}}
+each_family = pytest.mark.parametrize("family", FAMILIES)
+each_encoder = pytest.mark.parametrize("family", FAMILIES | CRNN)
+
+
+def shrunk(family):
+    return _SHRUNK | (FAMILIES | CRNN)[family]
+
+
+def small_model(family, head, **fields):
+    """With every weight at random, so that none can be mixed up with another."""
+    config = recipe_config(family, **shrunk(family))
+    config = type(config)(**config.to_dict() | fields | ({"id2label": None} if "num_labels" in fields else {}))
+    model = model_classes(config)[head](config)
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight.add_(0.1 * torch.randn_like(weight))
+    return model.eval()
+
+
+def examples(config, count=4):
+    """Of unequal lengths, where the modality has lengths."""
+    rng = np.random.default_rng(0)
+    if config.modality == "vision":
+        return [{"pixel_values": rng.standard_normal((3, 24, 24), np.float32), "seed": i} for i in range(count)]
+    if config.modality == "text":
+        return [{"input_ids": rng.integers(4, 49, 31 - 5 * (i % 5)), "seed": i} for i in range(count)]
+    return [{"input_values": rng.standard_normal(12_345 - 2000 * (i % 5), np.float32), "seed": i} for i in range(count)]
+
+
 def noise(*lengths, seed=0):
     generator = torch.Generator().manual_seed(seed)
     return [torch.randn(length, generator=generator) for length in lengths]
@@ -66,6 +108,15 @@ def write_clip(path, seconds=1.0, rate=16_000, channels=1, seed=0):
     samples = np.random.default_rng(seed).uniform(-0.5, 0.5, (round(seconds * rate), channels))
     soundfile.write(path, samples, rate)
     return path
+
+
+TONES = {"low": 300, "middle": 1200, "high": 4000}
+
+
+def tones(names, seconds=1, seed=0):
+    time = np.arange(round(seconds * 16_000)) / 16_000
+    hiss = np.random.default_rng(seed).normal(0, 0.003, len(time))
+    return (hiss + sum(0.2 * np.sin(2 * np.pi * TONES[name] * time) for name in names)).astype(np.float32)
 
 
 def read_log(folder):

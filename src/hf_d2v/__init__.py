@@ -3,37 +3,65 @@
 from importlib import import_module
 from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoModelForCTC, AutoModelForPreTraining, AutoTokenizer
+import transformers
 
-from .models.configuration import D2VAudioConfig
-from .models.modeling_audio import D2VAudioForCTC, D2VAudioForPreTraining, D2VAudioModel
-from .models.tokenization import D2VCTCTokenizer
+from .models.configuration_audio import D2VAudioConfig
+from .models.configuration_text import D2VTextConfig
+from .models.configuration_vision import D2VVisionConfig
+from .models.modeling_audio import (
+    D2VAudioForCTC,
+    D2VAudioForPreTraining,
+    D2VAudioForSequenceClassification,
+    D2VAudioModel,
+)
+from .models.modeling_text import D2VTextForPreTraining, D2VTextForSequenceClassification, D2VTextModel
+from .models.modeling_vision import D2VVisionForImageClassification, D2VVisionForPreTraining, D2VVisionModel
+from .models.tokenization_d2v import D2VCTCTokenizer
 
-AutoConfig.register(D2VAudioConfig.model_type, D2VAudioConfig)
-AutoModel.register(D2VAudioConfig, D2VAudioModel)
-AutoModelForPreTraining.register(D2VAudioConfig, D2VAudioForPreTraining)
-AutoModelForCTC.register(D2VAudioConfig, D2VAudioForCTC)
-AutoTokenizer.register(D2VAudioConfig, D2VCTCTokenizer)
+for _config in (D2VAudioConfig, D2VVisionConfig, D2VTextConfig):
+    transformers.AutoConfig.register(_config.model_type, _config)
+    for _auto, _model in _config.auto_models.items():
+        getattr(transformers, _auto).register(_config, globals()[_model])
+transformers.AutoTokenizer.register(D2VAudioConfig, D2VCTCTokenizer)
 
 # Loaded on first use, so that the models work where datasets, evaluate or soundfile are missing.
 _SUBPACKAGES = ("data", "hub", "inference", "metrics", "recipes", "training")
 _LAZY = {
-    "CTCMetrics": "training.ctc_monitor",
+    "CTCMetrics": "training.ctc_task",
+    "ClassificationMetrics": "training.classification_task",
     "D2VDataCollatorForCTC": "data.collators",
+    "D2VDataCollatorForClassification": "data.collators",
     "D2VDataCollatorForPreTraining": "data.collators",
     "Predictor": "inference.predictor",
     "UserError": "errors",
     "build_processor": "data.vocabulary",
     "convert": "hub.conversion",
+    "export": "hub.exporting",
     "finetune": "training.finetuning",
     "keep_freed_memory": "training.hardware",
     "load_audio": "data.audio",
-    "load_corpus": "data.sources",
+    "load_corpus": "data.loading",
+    "load_image": "data.images",
     "pretrain": "training.pretraining",
+    "publish": "hub.publishing",
     "recipe_config": "recipes",
 }
 
-__all__ = ["D2VAudioConfig", "D2VAudioForCTC", "D2VAudioForPreTraining", "D2VAudioModel"]
+__all__ = [
+    "D2VAudioConfig",
+    "D2VAudioForCTC",
+    "D2VAudioForPreTraining",
+    "D2VAudioForSequenceClassification",
+    "D2VAudioModel",
+    "D2VTextConfig",
+    "D2VTextForPreTraining",
+    "D2VTextForSequenceClassification",
+    "D2VTextModel",
+    "D2VVisionConfig",
+    "D2VVisionForImageClassification",
+    "D2VVisionForPreTraining",
+    "D2VVisionModel",
+]
 __all__ += _LAZY
 
 

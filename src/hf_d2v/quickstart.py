@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from .data.sources import load_corpus
+from .data.loading import load_corpus
 from .data.synthetic import write_corpus
 from .files import new_folder
 from .inference.predictor import Predictor
@@ -28,6 +28,6 @@ def quickstart(output_dir: str | Path) -> dict[str, Any]:
     finetune("ctc-tiny", data / "train", root / "recogniser", model=root / "pretrained", max_steps=500)
 
     predictor, test = Predictor(root / "recogniser"), load_corpus(data / "test", transcribed=True)
-    clip = test.clips[0]
-    example = {"file": test.audio[clip.row], "reference": clip.text, **predictor(test.audio[clip.row])}
+    clip = test.items[0]
+    example = {"file": test.input(clip), "reference": clip.text, **predictor(test.input(clip))}
     return predictor.evaluate(test) | example

@@ -1,15 +1,21 @@
 """What each command calls and prints. Results go to stdout, everything else to stderr."""
 
 import json
+import logging
 import shlex
+import textwrap
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import hf_d2v
-from hf_d2v.data import audio
-from hf_d2v.data.manifests import Columns
-from hf_d2v.data.sources import find_files
+from hf_d2v.data.columns import Columns
+from hf_d2v.data.loading import find_inputs
 from hf_d2v.errors import UserError
+
+from . import output
+
+logger = logging.getLogger("hf_d2v")
 
 
 def quickstart(arguments: Namespace) -> None:
@@ -37,7 +43,7 @@ def recipes(arguments: Namespace) -> None:
         print(hf_d2v.recipes.load_recipe(arguments.name).to_yaml(), end="")
         return
     for recipe in map(hf_d2v.recipes.load_recipe, hf_d2v.recipes.names()):
-        print(f"{recipe.name:<17}{recipe.task:<10}{recipe.description}")
+        print(f"{recipe.name:<21}{recipe.task:<10}{recipe.description}")
 
 
 def pretrain(arguments: Namespace) -> None:
@@ -55,44 +61,55 @@ def pretrain(arguments: Namespace) -> None:
 finetune = pretrain
 
 
+def _score(model: str, arguments: Namespace) -> dict[str, Any]:
+    predictor = hf_d2v.Predictor(model)
+    options = {name: getattr(arguments, name) for name in ("split", "dataset_config", "data_dir")}
+    corpus = predictor.load_corpus(arguments.data, columns=Columns.of(arguments), **options)
+    return predictor.evaluate(corpus, arguments.max_skipped_fraction)
+
+
 def evaluate(arguments: Namespace) -> None:
-    predictor = hf_d2v.Predictor(arguments.model)
-    corpus = hf_d2v.load_corpus(
-        arguments.data,
-        transcribed=True,
-        split=arguments.split,
-        default_split="test",
-        dataset_config=arguments.dataset_config,
-        columns=Columns(arguments.audio_column, arguments.text_column),
-    )
-    scores = predictor.evaluate(corpus, arguments.max_skipped_fraction)
-    summary = (
-        "WER {wer:.2%} ({substitutions} substitutions, {deletions} deletions and {insertions} insertions in "
-        "{reference_length} words)\nCER {cer:.2%}\n{clips} clips scored, {skipped} skipped"
-    )
-    print(json.dumps(scores) if arguments.json else summary.format(**scores))
+    scores = _score(arguments.model, arguments)
+    print(json.dumps(scores, ensure_ascii=False) if arguments.json else output.scores(scores))
 
 
 def predict(arguments: Namespace) -> None:
-    files = []
-    for path in map(Path, arguments.inputs):
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
-        found = find_files(path, audio.SUFFIXES) if path.is_dir() else [str(path)]
-        if not found:
-            raise UserError(f"{path} holds no recordings")
-        files += found
-    failures: list[str] = []
-    for i, result in hf_d2v.Predictor(arguments.model).predict(files, lambda _, error: failures.append(str(error))):
-        if arguments.json:
-            print(json.dumps({"file": files[i], **result}, ensure_ascii=False))
-        else:
-            text = result["text"] if "text" in result else " ".join(f"{x:.5g}" for x in result["embedding"])
-            print(text if files == arguments.inputs[:1] else f"{files[i]}\t{text}")
+    predictor, failures = hf_d2v.Predictor(arguments.model), []
+    origins, sources = find_inputs(arguments.inputs, predictor.config.modality, Columns.of(arguments))
+    options = {name: getattr(arguments, name) for name in ("top_k", "timestamps", "threshold")}
+    results = predictor.predict(sources, lambda _, error: failures.append(str(error)), **options)
+    if arguments.timestamps and not arguments.json:
+        print("\t".join(output.EVENT_COLUMNS))
+    for i, result in results:
+        name = ", ".join(" ".join(part.split("\n")) for part in origins[i].values())
+        if result.get("truncated"):
+            logger.warning("%s is too long for the model, and was cut.", textwrap.shorten(name, 200) or "A text")
+        for values in result["events"] if arguments.timestamps else [result]:
+            if arguments.json:
+                print(json.dumps(origins[i] | values, ensure_ascii=False))
+            elif arguments.timestamps:
+                print(output.event(origins[i] | values))
+            else:
+                print(f"{name}\t" * ([name] != arguments.inputs) + output.result(values))
     if failures:
         raise UserError(f"could not read {'; '.join(failures)}")
 
 
 def convert(arguments: Namespace) -> None:
-    hf_d2v.convert(arguments.source, arguments.output_dir)
+    hf_d2v.convert(arguments.source, arguments.output_dir, arguments.tokenizer_name)
     print(arguments.output_dir)
+
+
+def export(arguments: Namespace) -> None:
+    hf_d2v.export(arguments.model, arguments.output_dir, arguments.to)
+    print(arguments.output_dir)
+
+
+def push(arguments: Namespace) -> None:
+    from hf_d2v.hub.card import Evaluation, hub_dataset
+    from hf_d2v.hub.publishing import check_access
+
+    check_access(arguments.repo)
+    dataset = hub_dataset(arguments.data)
+    evaluation = Evaluation(_score(arguments.model, arguments), dataset, arguments.split) if arguments.data else None
+    print(hf_d2v.publish(arguments.model, arguments.repo, not arguments.public, evaluation))

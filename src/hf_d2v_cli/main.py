@@ -46,7 +46,9 @@ def _run(arguments: Namespace) -> None:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except torch.OutOfMemoryError:
-        sys.exit("hf-d2v: error: out of GPU memory; lower --per_device_batch_seconds or add --gradient_checkpointing")
+        sys.exit(
+            "hf-d2v: error: out of GPU memory; raise --gradient_accumulation_steps or add --gradient_checkpointing"
+        )
     except (UserError, RunStopped, OSError) as error:
         # A loader worker's error arrives with its traceback in front of the message.
         message = str(error).strip().splitlines()[-1].removeprefix("hf_d2v.errors.UserError: ")

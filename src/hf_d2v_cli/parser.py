@@ -5,7 +5,7 @@ import difflib
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-DATA = "a folder, a Parquet, CSV, TSV or JSON Lines file, or a Hub dataset"
+DATA = "a folder, a Parquet, CSV, TSV, JSON Lines or text file, or a Hub dataset"
 OVERRIDES = """Any value of the recipe is also a flag, such as --max_steps 2000, --learning_rate 1e-4,
 --batch_seconds 60, --eval_fraction 0.1, --text_column sentence or --report_to tensorboard.
 `hf-d2v recipes NAME` prints them all. The same command again resumes."""
@@ -19,8 +19,26 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"hf-d2v: error: {message}; see `{self.prog} --help`\n")
 
 
+def _add_columns(command: Parser, *roles: str) -> None:
+    for role in roles:
+        command.add_argument(f"--{role}_column", metavar="NAME")
+
+
+def _add_test_data(command: Parser, required: bool) -> None:
+    command.add_argument("--data", required=required, help=DATA)
+    command.add_argument("--split", help="default: test, where the data has splits")
+    command.add_argument("--dataset_config", metavar="NAME")
+    command.add_argument("--data_dir", metavar="DIR", help="where the files that a table lists are, if not beside it")
+    _add_columns(command, "audio", "image", "text", "text_pair", "label", "start", "end")
+    command.add_argument(
+        "--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s"
+    )
+
+
 def build() -> tuple[Parser, dict[str, Parser]]:
-    parser = Parser(prog="hf-d2v", description="Pretrain data2vec on your own audio, fine-tune it and score it.")
+    parser = Parser(
+        prog="hf-d2v", description="Pretrain data2vec on your own audio, images or text; fine-tune, score and share it."
+    )
     parser.add_argument("--version", action="version", version=version("hf-d2v"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -33,7 +51,10 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub = command("recipes", "list the recipes, or print one to edit")
     sub.add_argument("name", nargs="?", metavar="NAME")
 
-    for name, summary in [("pretrain", "pretrain an encoder on unlabelled audio"), ("finetune", "train a recogniser")]:
+    for name, summary in [
+        ("pretrain", "pretrain an encoder on unlabelled data"),
+        ("finetune", "train a recogniser or a classifier"),
+    ]:
         sub = command(name, summary, OVERRIDES)
         sub.add_argument("recipe", metavar="RECIPE", help="a name from `hf-d2v recipes`, or a YAML file")
         sub.add_argument("--data", required=True, help=DATA)
@@ -41,24 +62,37 @@ def build() -> tuple[Parser, dict[str, Parser]]:
         sub.add_argument("--model", metavar="START", help="a model to start from; without one, from scratch")
         sub.add_argument("--eval_data", metavar="DATA", help="validation data")
 
-    sub = command("evaluate", "word and character error rates on transcribed data")
+    sub = command("evaluate", "score a model on transcribed or labelled data, by the metrics that suit its head")
     sub.add_argument("--model", required=True)
-    sub.add_argument("--data", required=True, help=DATA)
-    sub.add_argument("--split", help="default: test, where the data has splits")
-    sub.add_argument("--dataset_config", metavar="NAME")
-    for role in ("audio", "text"):
-        sub.add_argument(f"--{role}_column", metavar="NAME")
-    sub.add_argument("--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s")
+    _add_test_data(sub, required=True)
     sub.add_argument("--json", action="store_true", help="print one JSON object, with rates as fractions")
 
-    sub = command("predict", "transcribe recordings, or embed them with a model that has no head")
+    sub = command("predict", "transcribe, classify or tag, or embed with a model that has no head")
     sub.add_argument("--model", required=True)
-    sub.add_argument("inputs", nargs="+", metavar="INPUT", help="audio files or folders")
-    sub.add_argument("--json", action="store_true", help="print one JSON object for each recording")
+    sub.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files or folders; for a text model, also the text itself"
+    )
+    sub.add_argument("--top_k", type=int, default=5, metavar="N", help="how many labels to print; default: %(default)s")
+    sub.add_argument("--timestamps", action="store_true", help="print when each sound occurs")
+    sub.add_argument("--threshold", type=float, default=0.5, metavar="SCORE", help="for that; default: %(default)s")
+    _add_columns(sub, "text", "text_pair")
+    sub.add_argument("--json", action="store_true", help="print one JSON object for each input, or for each sound")
 
-    sub = command("convert", "convert a fairseq speech checkpoint")
-    sub.add_argument("source", metavar="SOURCE", help="a .pt file")
+    sub = command("convert", "convert a fairseq, transformers, emotion2vec or EAT checkpoint")
+    sub.add_argument("source", metavar="SOURCE", help="a checkpoint file, a model folder or a Hub model")
     sub.add_argument("output_dir", metavar="DIR", help="a new folder")
+    sub.add_argument("--tokenizer_name", metavar="NAME", help="for a text model that comes without one")
+
+    sub = command("export", "write a model as a stock transformers model, or as ONNX")
+    sub.add_argument("model", metavar="MODEL")
+    sub.add_argument("output_dir", metavar="DIR", help="a new folder")
+    sub.add_argument("--to", required=True, choices=["transformers", "onnx"])
+
+    sub = command("push", "upload a model with its card and code to the Hub", "With --data, the card gets its scores.")
+    sub.add_argument("model", metavar="MODEL")
+    sub.add_argument("repo", metavar="REPO", help="name or owner/name")
+    sub.add_argument("--public", action="store_true", help="a new repository is private without this")
+    _add_test_data(sub, required=False)
     return parser, commands.choices
 
 

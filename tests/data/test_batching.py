@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from hf_d2v import load_corpus
 from hf_d2v.data.batching import BUCKET_RATIO, BatchPlan
-from hf_d2v.data.examples import Examples
+from hf_d2v.data.examples import AudioExamples
+from hf_d2v.data.inputs import inputs_for
+from hf_d2v.recipes import load_recipe
 
 
 @given(st.lists(st.floats(0.1, 20), min_size=1, max_size=60), st.floats(0.5, 100))
@@ -12,18 +14,20 @@ def test_an_epoch_has_every_clip_once_in_batches_of_the_stated_size(seconds, lim
     plan = BatchPlan(seconds, limit, seed=1)
     batches = [plan.batch(plan.steps_per_epoch + step)[1] for step in range(plan.steps_per_epoch)]
     assert sorted(np.concatenate(batches)) == list(range(len(seconds)))
-    assert all(0 < plan.seconds[batch].sum() <= BUCKET_RATIO * (limit + max(seconds)) for batch in batches)
+    assert all(0 < plan.sizes[batch].sum() <= BUCKET_RATIO * (limit + max(seconds)) for batch in batches)
 
 
 def test_batches_waste_little_on_padding_and_differ_between_epochs():
     plan = BatchPlan(np.random.default_rng(0).uniform(1, 20, 3000), 200, seed=0)
     first, second = ([plan.batch(e * plan.steps_per_epoch + i)[1] for i in range(plan.steps_per_epoch)] for e in (0, 1))
-    assert sum(len(batch) * plan.seconds[batch].max() for batch in first) < 1.08 * plan.seconds.sum()
+    assert sum(len(batch) * plan.sizes[batch].max() for batch in first) < 1.08 * plan.sizes.sum()
     assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
 
 
 def test_a_crop_depends_on_seed_epoch_and_clip_and_not_on_the_cache(speech):
-    cached, streamed = (Examples(load_corpus(speech), 16_000, 0, 0.5, on_skip=print) for _ in range(2))
+    recipe = load_recipe("speech-v2-tiny", max_seconds=0.5)
+    parts = load_corpus(speech), inputs_for(recipe.config()), recipe.settings, print
+    cached, streamed = AudioExamples(*parts), AudioExamples(*parts)
     streamed._cache = None
     crop = cached.draw(3, epoch=1)["input_values"]
     assert len(crop) == 8000
@@ -34,4 +38,4 @@ def test_a_crop_depends_on_seed_epoch_and_clip_and_not_on_the_cache(speech):
 def test_held_out_speakers_are_not_trained_on(speech):
     train, held = load_corpus(speech).hold_out(0.2, seed=0)
     assert (len(train), len(held)) == (18, 6)
-    assert not {clip.speaker for clip in train.clips} & {clip.speaker for clip in held.clips}
+    assert not {clip.speaker for clip in train.items} & {clip.speaker for clip in held.items}

@@ -5,9 +5,9 @@ import soundfile
 from helpers import SHARED, needs_shared, write_clip
 
 from hf_d2v import UserError, load_audio, load_corpus
-from hf_d2v.data.collators import pad_audio
-from hf_d2v.data.manifests import Columns
-from hf_d2v.data.vocabulary import make_feature_extractor
+from hf_d2v.data.columns import Columns
+from hf_d2v.data.inputs import pad_audio
+from hf_d2v.data.processors import make_feature_extractor
 
 EXPECTED = [(1.0, "NA"), (0.5, 'say "007", twice')]
 MANIFESTS = {
@@ -30,7 +30,7 @@ def folder(tmp_path):
 def heard(source, **options):
     corpus = load_corpus(source, transcribed=True, **options)
     assert not corpus.skipped
-    return [(len(load_audio(corpus.audio[clip.row])) / 16_000, clip.text) for clip in corpus.clips]
+    return [(len(load_audio(corpus.input(clip))) / 16_000, clip.text) for clip in corpus.items]
 
 
 @pytest.mark.parametrize("name", MANIFESTS)
@@ -83,8 +83,8 @@ def test_a_folder_with_a_text_beside_each_recording(folder):
 def test_a_folder_of_splits_gives_only_one(tmp_path):
     write_clip(tmp_path / "train/a.wav", 1)
     write_clip(tmp_path / "test/a.wav", 2)
-    assert [clip.seconds for clip in load_corpus(tmp_path).clips] == [1]
-    assert [clip.seconds for clip in load_corpus(tmp_path, split="test").clips] == [2]
+    assert [clip.size for clip in load_corpus(tmp_path).items] == [1]
+    assert [clip.size for clip in load_corpus(tmp_path, split="test").items] == [2]
     with pytest.raises(UserError, match="no split 'dev'"):
         load_corpus(tmp_path, split="dev")
 
@@ -126,15 +126,15 @@ def test_every_real_format_decodes_to_the_same_speech():
     corpus = load_corpus(SHARED / "data/formats/audio")
     original = loudness(load_audio(SHARED / "data/formats/audio/original_16k.flac"))
     assert len(corpus) == 18
-    for clip in corpus.clips:
-        assert clip.seconds == pytest.approx(4.275, abs=0.1)
-        assert np.corrcoef(loudness(load_audio(corpus.audio[clip.row])), original)[0, 1] > 0.95, clip.name
+    for clip in corpus.items:
+        assert clip.size == pytest.approx(4.275, abs=0.1)
+        assert np.corrcoef(loudness(load_audio(corpus.input(clip))), original)[0, 1] > 0.95, clip.name
 
 
 def test_training_data_never_stands_in_for_another_split(tmp_path):
     write_clip(tmp_path / "train/a.wav", 1)
     write_clip(tmp_path / "val/a.wav", 2)
-    assert [clip.seconds for clip in load_corpus(tmp_path, default_split="validation").clips] == [2]
+    assert [clip.size for clip in load_corpus(tmp_path, default_split="validation").items] == [2]
     with pytest.raises(UserError, match="no split 'test'"):
         load_corpus(tmp_path, default_split="test")
 
@@ -153,14 +153,46 @@ def test_parquet_splits_are_not_merged(layout, tmp_path):
     assert [len(load_corpus(tmp_path / "set", default_split=split)) for split in ("train", "test")] == [3, 1]
 
 
-def test_segments_of_a_recording_are_refused(folder):
-    (folder / "data.jsonl").write_text('{"audio_filepath": "clips/a.wav", "offset": 0.5, "text": "hi"}')
-    with pytest.raises(UserError, match="column 'offset'"):
-        heard(folder / "data.jsonl")
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("nemo.jsonl", '{"audio_filepath": "long.wav", "offset": 61.5, "duration": 2, "text": "hi"}'),
+        ("plain.csv", "file,start,end,text\nlong.wav,61.5,63.5,hi"),
+        ("clock.csv", "File;Start Time;End Time;Text\nlong.wav;0:01:01,5;1:03,5;hi"),
+        ("dcase.tsv", "filename\tonset\toffset\ttext\nlong.wav\t61.5\t63.5\thi"),
+    ],
+)
+def test_rows_may_point_into_a_long_recording(name, content, tmp_path):
+    whole = load_audio(write_clip(tmp_path / "long.wav", 70))
+    (tmp_path / name).write_text(content)
+    corpus = load_corpus(tmp_path / name, transcribed=True)
+    assert np.array_equal(load_audio(corpus.input(corpus.items[0])), whole[984_000:1_016_000])
+
+
+@pytest.mark.parametrize(
+    ("times", "reason"), [("500,900", "beyond"), ("0.8,0.2", "not after"), ("soon,", "not a time")]
+)
+def test_impossible_times_name_their_row(times, reason, folder):
+    (folder / "data.csv").write_text(f"file,start,end\nclips/a.wav,0,1\nclips/a.wav,{times}")
+    (skip,) = load_corpus(folder / "data.csv").skipped
+    assert skip.name.startswith("line 3") and reason in skip.reason
+
+
+def test_times_beside_audio_that_is_cut_already_are_not_applied(folder):
+    cell = {"bytes": (folder / "clips/a.wav").read_bytes(), "path": "a.wav"}
+    rows = datasets.Dataset.from_dict({"audio": [cell], "begin_time": [500.0], "end_time": [501.0]})
+    assert load_corpus(rows).items[0].size == 1
+
+
+@needs_shared
+def test_a_stretch_of_any_format_is_that_stretch_of_the_whole():
+    for path in (SHARED / "data/formats/audio").iterdir():
+        part, whole = load_audio(path, start=1, seconds=2), load_audio(path)
+        assert len(part) == 32_000 and np.corrcoef(part, whole[16_000:48_000])[0, 1] > 0.99, path.name
 
 
 def test_a_flac_stream_with_no_length(tmp_path):
     data = bytearray(write_clip(tmp_path / "a.flac").read_bytes())
     data[22:26] = bytes(4)
     (tmp_path / "a.flac").write_bytes(data)
-    assert load_corpus(tmp_path).clips[0].seconds == 1
+    assert load_corpus(tmp_path).items[0].size == 1

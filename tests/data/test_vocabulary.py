@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from transformers import AutoProcessor
 
 from hf_d2v import build_processor
+from hf_d2v.data.processors import make_feature_extractor
 from hf_d2v.data.vocabulary import Alphabet, TextRules, make_processor
 
 
@@ -24,7 +25,7 @@ def test_any_text_survives_saving_and_both_decoders(tmp_path_factory, text):
 @pytest.mark.parametrize("symbols", ["_?|HELO", "HELO|?_", "_<>?|HELO"])
 def test_the_blank_may_stand_anywhere(symbols):
     names = [{"_": "<pad>", "?": "<unk>", "<": "<s>", ">": "</s>"}.get(symbol, symbol) for symbol in symbols]
-    tokenizer = make_processor(names, 16_000, "|").tokenizer
+    tokenizer = make_processor(names, make_feature_extractor(16_000), "|").tokenizer
     tokenizer.pad_token = "<pad>"
     assert Alphabet(tokenizer).decode([symbols.index(symbol) for symbol in "HHEL_LO_|"]) == "HELLO"
 

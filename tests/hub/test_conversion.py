@@ -81,7 +81,7 @@ def test_a_teacher_of_the_main_blocks_alone(tmp_path):
         (lambda c: c["model"].pop("mask_emb"), "needs the tensor d2v.mask_token"),
         (lambda c: c["cfg"]["model"].update(encoder_ffn_embed_dim=8), "has shape"),
         (lambda c: c["cfg"]["model"].update(layer_norm_first=True), "layer_norm_first=True is not supported"),
-        (lambda c: c["cfg"]["model"].update(_name="data2vec_text"), "not data2vec for speech"),
+        (lambda c: c["cfg"]["model"].update(_name="wav2vec2"), "not data2vec"),
         (lambda c: c.update(extra=fractions.Fraction(1, 2)), "fractions.Fraction"),
         (lambda c: c.pop("cfg"), "lacks 'cfg'"),
     ],

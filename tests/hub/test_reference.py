@@ -1,6 +1,7 @@
 """Converted checkpoints against what fairseq computed with them."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -9,27 +10,11 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForCTC, AutoModelForPreTraining, AutoProcessor
 
 import hf_d2v
+from hf_d2v.hub.tensor_names import BEIT, FAIRSEQ, FAIRSEQ_WRAPPERS, translate
+from hf_d2v.models.teacher import ema_decay
 
 pytestmark = needs_shared
 WIDTH = 24
-
-# fairseq's name: ours
-GRADIENTS = {
-    "conv_layers.0.0.weight": "d2v.frontend.convs.0.weight",
-    "mask_emb": "d2v.mask_token",
-    "layers.0.self_attn.q_proj.weight": "d2v.encoder.layers.0.qkv.weight",
-    "alibi_scale": "d2v.encoder.attention_bias.scale",
-    "blocks.0.attn.qkv.weight": "d2v.encoder.layers.1.qkv.weight",
-    "w2v_encoder.proj.weight": "lm_head.weight",
-    "post_extract_proj.weight": "d2v.frontend.projection.weight",
-    "project_features.2.weight": "d2v.frontend.projection.weight",
-}
-TEACHER = {
-    "layers.1.fc1.weight": "encoder.layers.1.fc1.weight",
-    "layer_norm.weight": "encoder.norm.weight",
-    "blocks.1.mlp.fc1.weight": "encoder.layers.2.fc1.weight",
-    "modality_encoders.AUDIO.relative_positional_encoder.1.0.weight": "encoder.positions.convs.0.weight",
-}
 
 
 def converted(case, folder):
@@ -41,33 +26,67 @@ def close(got, expected, atol=1e-4):
     torch.testing.assert_close(got, expected, atol=atol, rtol=1e-4)
 
 
-def check_gradients(model, expected, atol):
+def our_name(name, case):
+    table, prenet = (BEIT if case == "v1_vision" else FAIRSEQ), int(case.startswith(("v2_audio", "v2_image")))
+    return translate(re.sub(f"^{FAIRSEQ_WRAPPERS}", "", name), table.items(), prenet)
+
+
+def check_gradients(model, expected, case, atol=1e-4):
     names = [name for name in expected if name.startswith("grad.")]
     assert len(names) == 3
     for name in names:
-        (ours,) = (ours for theirs, ours in GRADIENTS.items() if name.endswith(theirs))
-        gradient = model.get_parameter(ours).grad
+        gradient = model.get_parameter(our_name(name[5:], case).replace(".q.", ".qkv.")).grad
         close((gradient[:WIDTH] if "q_proj" in name else gradient).view_as(expected[name]), expected[name], atol)
 
 
-@pytest.mark.parametrize("case", ["v1_audio", "v2_audio"])
-def test_pretraining_step(case, tmp_path):
+@pytest.mark.parametrize(
+    ("case", "teacher_prefix"),
+    [
+        *[("v1_audio", "encoder."), ("v1_vision", ""), ("v1_text", "encoder.sentence_encoder.")],
+        *[("v2_audio", ""), ("v2_image", ""), ("v2_text", "blocks.")],
+    ],
+)
+def test_pretraining_step(case, teacher_prefix, tmp_path):
     expected = converted(case, tmp_path)
-    close(AutoModel.from_pretrained(tmp_path)(expected["input_values"]).last_hidden_state, expected["features"])
+    inputs = {
+        name: expected[name]
+        for name in ("input_values", "pixel_values", "input_ids", "attention_mask")
+        if name in expected
+    }
+    real = expected["attention_mask"].bool() if "attention_mask" in expected else ...
+    close(AutoModel.from_pretrained(tmp_path)(**inputs).last_hidden_state[real], expected["features"][real])
 
     model = AutoModelForPreTraining.from_pretrained(tmp_path).train()
-    output = model(expected["input_values"], bool_masked_pos=expected["mask"])
+    if case == "v2_image":  # fairseq sums that loss over the rows: 16 images in its config, and 2 in this batch
+        model.config.cls_loss_weight *= 2 / 16
+    output = model(**inputs, bool_masked_pos=expected["mask"])
     for name in ("targets", "predictions", "loss"):
         close(output[name], expected[name])
     output.loss.backward()
-    check_gradients(model, expected, 1e-4)
+    check_gradients(model, expected, case)
 
     torch.optim.SGD(model.parameters(), lr=0).step()
-    assert model.teacher.num_updates == 5
+    assert ema_decay(model.config, int(model.teacher.num_updates)) == pytest.approx(expected["ema_decay"].item())
     names = [name.removeprefix("ema_after.") for name in expected if name.startswith("ema_after.")]
     assert len(names) == 2
     for name in names:
-        close(model.teacher.get_parameter(TEACHER[name]), expected[f"ema_after.{name}"], 1e-6)
+        after = expected[f"ema_after.{name}"]
+        close(model.teacher.get_parameter(our_name(teacher_prefix + name, case)[4:]).view_as(after), after, 1e-6)
+
+
+def test_padded_text(tmp_path):
+    expected = converted("v2_text", tmp_path)
+    real = expected["padded.attention_mask"].bool()
+    features = AutoModel.from_pretrained(tmp_path)(expected["padded.input_ids"], real).last_hidden_state
+    close(features[real], expected["padded.features"][real])
+
+
+@pytest.mark.parametrize(
+    ("case", "eps"), [("v1_vision", 1e-6), ("v2_image", 1e-6), ("v1_text", 1e-5), ("v2_text", 1e-5)]
+)
+def test_the_norms_have_their_eps(case, eps, tmp_path):
+    converted(case, tmp_path)
+    assert {m.eps for m in AutoModel.from_pretrained(tmp_path).modules() if isinstance(m, torch.nn.LayerNorm)} == {eps}
 
 
 @pytest.mark.parametrize("case", ["v1_audio_ctc", "v2_audio_ctc"])
@@ -80,7 +99,7 @@ def test_ctc(case, tmp_path):
     close(output.logits, expected["logits"])
     close(output.loss, expected["loss"])
     output.loss.backward()
-    check_gradients(model, expected, 1e-3)
+    check_gradients(model, expected, case, 1e-3)
 
     tokenizer = AutoProcessor.from_pretrained(tmp_path).tokenizer
     symbols = json.loads((SHARED / "reference" / case / "case.json").read_text())["vocabulary"]["symbols"]

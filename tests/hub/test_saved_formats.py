@@ -23,4 +23,4 @@ def test_a_released_format_gives_its_outputs(folder):
 
 def test_a_newer_format_is_refused():
     with pytest.raises(ValueError, match="newer hf-d2v"):
-        hf_d2v.D2VAudioConfig(format_version=2)
+        hf_d2v.D2VAudioConfig(format_version=3)

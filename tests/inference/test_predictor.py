@@ -1,26 +1,43 @@
 import numpy as np
 import pytest
-import torch
 from helpers import each_kind, noise, small_config
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hf_d2v
-from hf_d2v.inference import frames
+from hf_d2v.inference import windows
+from hf_d2v.inference.batching import in_batches
+from hf_d2v.models.pooling import window_starts
+
+
+def blocks(length):
+    return np.array_split(np.arange(length, dtype=np.float64), 7)
 
 
 @each_kind
-def test_windows_give_each_frame_once_and_in_order(kind, monkeypatch):
+@pytest.mark.parametrize("length", [16_000 * 95 + 7, 0, 399, 16_000 * 700, 400, 16_000 * 60 + 1, 16_000 * 38 + 1])
+def test_windows_give_each_frame_once_and_in_order(kind, length):
     config = small_config(kind)
-    hop = config.inputs_to_logits_ratio
-    monkeypatch.setattr(frames, "pad_audio", lambda clips: [torch.tensor(clip[::hop]) for clip in clips])
-    lengths = [16_000 * 95 + 7, 0, 399, 16_000 * 700, 400, 16_000 * 60 + 1, 5000]
+    hop, cut = config.inputs_to_logits_ratio, list(windows.with_context(config, blocks(length)))
+    assert max(len(samples) for _, samples in cut) <= 38 * 16_000
+    firsts = np.concatenate([samples[::hop][windows.counted_frames(config, window)] for window, samples in cut])
+    assert np.array_equal(firsts, np.arange(config.num_frames(length)) * hop)
 
-    def first_sample_of_each_frame(batch):
-        assert max(map(len, batch)) * hop <= 38 * 16_000 + hop
-        return torch.nn.utils.rnn.pad_sequence(batch, batch_first=True)
 
-    outputs = frames.frame_outputs(first_sample_of_each_frame, config, map(np.arange, lengths))
-    for length, output in zip(lengths, outputs, strict=True):
-        assert torch.equal(output, torch.arange(config.num_frames(length)) * hop)
+@given(st.integers(1, 300), st.integers(1, 50))
+def test_a_stream_is_cut_as_the_classifier_cuts_a_whole_clip(length, size):
+    cut = [samples.tolist() for _, samples in windows.side_by_side(size, blocks(length))]
+    assert cut == [list(range(start, min(length, start + size))) for start in window_starts(length, size)]
+
+
+@given(st.lists(st.integers(0, 30), max_size=40), st.integers(1, 40))
+def test_batches_keep_to_their_budget_and_the_order(lengths, budget):
+    def network(arrays):
+        assert len(arrays) == 1 or len(arrays) * max(map(len, arrays)) <= budget
+        return list(map(len, arrays))
+
+    pieces = [(i, np.zeros(length)) for i, length in enumerate(lengths)]
+    assert list(in_batches(network, pieces, budget)) == list(enumerate(lengths))
 
 
 def test_an_encoder_gives_the_same_embedding_alone_and_in_company(pretrained):

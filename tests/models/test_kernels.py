@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from helpers import each_kind, noise, padded, small_config
 
 from hf_d2v import D2VAudioForPreTraining, D2VDataCollatorForPreTraining
-from hf_d2v.models import audio_frontend, kernels
+from hf_d2v.models import audio_frontend, kernels, padding, spectrogram
 from hf_d2v.models.positions import Alibi
 
 
@@ -27,7 +27,7 @@ def test_the_cpu_paths_change_nothing(kind, monkeypatch):
     monkeypatch.setattr(audio_frontend, "CACHE_ELEMENTS", 400 if kind == "mel" else 2**14)
     monkeypatch.setattr(kernels, "ONEDNN_PRODUCTS", torch.backends.mkldnn.is_available())
     fast = loss_and_gradients(model, batch)
-    for module in (kernels, audio_frontend):
+    for module in (kernels, audio_frontend, padding):
         monkeypatch.setattr(module, "eager_cpu", lambda x: False)
     torch.testing.assert_close(fast, loss_and_gradients(model, batch), atol=1e-4, rtol=1e-3)
 
@@ -85,9 +85,9 @@ def test_alibi_slopes_for_twelve_heads():
 def test_a_tone_lands_in_its_mel_bin():
     config = small_config("mel", num_mel_bins=40)
     tone = torch.sin(2 * torch.pi * 1000 * torch.arange(8000) / 16_000)
-    filters = audio_frontend.mel_filters(40, 512, 16_000)
+    filters = spectrogram.mel_filters(small_config("mel", num_mel_bins=40), 512)
     assert filters[:, 32].argmax() == 13  # 1,000 Hz is 1,000 mel, of 2,840 in 41 steps
-    mel = audio_frontend.log_mel(config, torch.cat([0 * tone, tone])[None], torch.tensor([16_000]))[0]
+    mel = spectrogram.log_mel(config, torch.cat([0 * tone, tone])[None], torch.tensor([16_000]))[0][0]
     assert mel.shape == (100, 40) and mel[75, 13] > 0 > mel[25, 13]
 
 

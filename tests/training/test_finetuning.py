@@ -8,7 +8,8 @@ from transformers import AutoProcessor, pipeline
 
 import hf_d2v
 from hf_d2v.errors import RunStopped
-from hf_d2v.training.ctc_monitor import CTCMetrics, Reporter
+from hf_d2v.training.callbacks import Reporter
+from hf_d2v.training.ctc_task import CTCMetrics
 
 
 def changed(before, after):
@@ -38,9 +39,9 @@ def test_the_result_works_in_a_pipeline(recogniser, four_clips):
     corpus, recognise = hf_d2v.load_corpus(four_clips), pipeline("automatic-speech-recognition", model=str(recogniser))
     audio = [hf_d2v.load_audio(file) for file in corpus.audio]
     for batch_size in (1, 4):
-        assert [out["text"] for out in recognise(audio, batch_size=batch_size)] == [clip.text for clip in corpus.clips]
+        assert [out["text"] for out in recognise(audio, batch_size=batch_size)] == [clip.text for clip in corpus.items]
     times = [word["timestamp"] for word in recognise(audio[0], return_timestamps="word")["chunks"]]
-    assert times == sorted(times) and corpus.clips[0].seconds / 2 < times[-1][1] <= corpus.clips[0].seconds + 0.04
+    assert times == sorted(times) and corpus.items[0].size / 2 < times[-1][1] <= corpus.items[0].size + 0.04
 
 
 def test_accumulation_changes_nothing(recipes, speech, tmp_path):

@@ -116,7 +116,7 @@ def test_one_constant_batch_does_not_stop_the_run(recipes, speech, tmp_path, mon
 
 def test_a_front_end_that_ignores_its_input_is_noticed(recipes, speech, tmp_path, monkeypatch):
     real = audio_frontend.log_mel
-    monkeypatch.setattr(audio_frontend, "log_mel", lambda *args: 0 * real(*args))
+    monkeypatch.setattr(audio_frontend, "log_mel", lambda *args: (0 * real(*args)[0], None))
     with pytest.raises(RunStopped, match="ignores its input"):
         hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path, collapse_check_after=0, initializer_range=0.2)
     assert read_log(tmp_path)[-1]["target_std"] > 0.1  # position alone gives the targets their spread

@@ -1,10 +1,11 @@
 import pytest
 import torch
+from transformers import AutoModel
 
 import hf_d2v
 from hf_d2v.errors import UserError
-from hf_d2v.recipes import MODEL_FIELDS, load_recipe, names
-from hf_d2v.training.optimization import rate_factor
+from hf_d2v.recipes import load_recipe, model_fields, names
+from hf_d2v.training.optimization import make_optimizer, rate_factor
 
 
 @pytest.mark.parametrize("name", names())
@@ -22,8 +23,37 @@ def test_the_published_sizes(version, size, millions):
     assert model.num_parameters() // 10**6 == millions
 
 
-def test_the_defaults_are_version_1_base():
-    assert hf_d2v.recipe_config("speech-v1-base").to_dict() == hf_d2v.D2VAudioConfig().to_dict()
+@pytest.mark.parametrize(
+    ("recipe", "millions"),
+    [
+        *[("vision-v1-base", 85), ("vision-v1-large", 303), ("vision-v2-base", 85), ("vision-v2-large", 303)],
+        *[("vision-v2-huge", 630), ("text-v1-base", 124), ("text-v2-large", 354), ("sound-v2-base", 85)],
+    ],
+)
+def test_the_published_sizes_of_the_other_modalities(recipe, millions):
+    with torch.device("meta"):
+        assert AutoModel.from_config(hf_d2v.recipe_config(recipe)).num_parameters() // 10**6 == millions
+
+
+@pytest.mark.parametrize(("name", "modality"), [("speech", "Audio"), ("vision", "Vision"), ("text", "Text")])
+def test_the_defaults_are_version_1_base(name, modality):
+    assert hf_d2v.recipe_config(f"{name}-v1-base").to_dict() == getattr(hf_d2v, f"D2V{modality}Config")().to_dict()
+
+
+def test_steps_and_epochs_replace_each_other():
+    assert load_recipe("vision-v1-base").settings.in_steps(10).max_steps == 8000
+    assert load_recipe("vision-v1-base", max_steps=7).settings.in_steps(10).max_steps == 7
+    assert load_recipe("vision-v2-base", num_train_epochs=3).settings.in_steps(10).max_steps == 30
+
+
+def test_each_block_learns_slower_than_the_one_above():
+    recipe = load_recipe("classify-image-tiny", layer_decay=0.5, learning_rate=1, head_learning_rate=3)
+    model = hf_d2v.D2VVisionForImageClassification(recipe.config())
+    rates = {
+        id(w): group["lr"] for group in make_optimizer(model, recipe.settings).param_groups for w in group["params"]
+    }
+    names = ["classifier", "d2v.encoder.layers.3.fc1", "d2v.encoder.layers.0.fc1", "d2v.frontend.projection"]
+    assert [rates[id(model.get_parameter(f"{name}.weight"))] for name in names] == [3, 1 / 2, 1 / 16, 1 / 32]
 
 
 def test_typed_values_get_their_types():
@@ -67,8 +97,9 @@ def test_the_manual_describes_every_setting():
     from helpers import ROOT
 
     manual = (ROOT / "docs/configuration.md").read_text()
-    settings = {name for recipe in ("ctc-tiny", "speech-v2-tiny") for name, _ in load_recipe(recipe).settings}
-    assert [name for name in settings | MODEL_FIELDS.keys() if f"`{name}`" not in manual] == []
+    recipes = list(map(load_recipe, names()))
+    settings = {name for recipe in recipes for name in (*dict(recipe.settings), *model_fields(recipe.config()))}
+    assert [name for name in settings if f"`{name}`" not in manual] == []
 
 
 def test_pretraining_takes_only_the_architecture_from_its_start():

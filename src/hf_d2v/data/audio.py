@@ -1,25 +1,28 @@
 """Audio in any container, rate and channel count, as mono float32 at the model's rate."""
 
-import io
-import os
+import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import UserError
+from ..errors import BadInput
+from .cells import explained, open_cell
 
 SUFFIXES = {
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".sph", ".au", ".caf", ".w64"),
     *(".m4a", ".mp4", ".aac", ".webm", ".wma", ".amr"),
 }
+BLOCK = 2**20  # samples decoded at once
+Blocks = Iterator[tuple[np.ndarray, int]]  # `[samples, channels]` and their rate
 
 
-class BadAudio(UserError):
-    def __init__(self, message: str, reason: str | None = None) -> None:
-        super().__init__(message)
-        self.reason = reason or message
+class Segment(NamedTuple):
+    """A part of a recording, which is itself something that `load_audio` takes."""
+
+    source: Any
+    start: float
+    seconds: float
 
 
 def load_audio(source: Any, sampling_rate: int = 16_000, start: float = 0, seconds: float | None = None) -> np.ndarray:
@@ -27,60 +30,57 @@ def load_audio(source: Any, sampling_rate: int = 16_000, start: float = 0, secon
 
     `source` is a path, a file's bytes, a mono array at `sampling_rate`, or a cell of a `datasets` audio column.
     """
+    blocks = list(stream_audio(source, sampling_rate, start, seconds))
+    return blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, np.float32), *blocks])
+
+
+def stream_audio(
+    source: Any, sampling_rate: int, start: float = 0, seconds: float | None = None
+) -> Iterator[np.ndarray]:
+    """The same samples a block at a time, so that memory does not grow with the recording."""
+    seconds = math.inf if seconds is None else seconds
+    if isinstance(source, Segment):
+        source, start, seconds = source.source, source.start + start, min(seconds, source.seconds - start)
     if isinstance(source, np.ndarray | list):
         source = {"array": source, "sampling_rate": sampling_rate}
     elif hasattr(source, "get_all_samples"):  # what `datasets` gives where torchcodec is installed
         source = {name: source[name] for name in ("array", "sampling_rate")}
-    with _explained(source):
-        samples, rate = _decode(source, start, seconds)
-        if not np.isfinite(samples).all():
-            raise BadAudio("its samples are not all finite numbers")
-    return resample(samples.mean(1) if samples.shape[1] > 1 else samples[:, 0], rate, sampling_rate)
+    resampler = None
+    with explained(source, "audio"):
+        for block, rate in _decode(source, start, seconds):
+            if not np.isfinite(block).all():
+                raise BadInput("its samples are not all finite numbers")
+            mono = block.mean(1) if block.shape[1] > 1 else block[:, 0]
+            if rate != sampling_rate:
+                import soxr
+
+                resampler = resampler or soxr.ResampleStream(rate, sampling_rate, 1)
+            yield resampler.resample_chunk(mono) if resampler else mono
+        if resampler:
+            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def duration(source: Any) -> float:
     """In seconds, from the header if that has it."""
-    with _explained(source):
+    with explained(source, "audio"):
         if not _is_decoded(source) and (file := _open(source)) is not None:
             with file:
                 return file.frames / file.samplerate
-        samples, rate = _decode(source, 0, None)
-        return len(samples) / rate
+        return math.fsum(len(block) / rate for block, rate in _decode(source, 0, math.inf))
 
 
-def resample(samples: np.ndarray, rate: float, new_rate: float, quality: str = "HQ") -> np.ndarray:
-    if rate == new_rate:
-        return samples
+def change_speed(samples: np.ndarray, speed: float) -> np.ndarray:
     import soxr
 
-    return soxr.resample(samples, rate, new_rate, quality)
+    return soxr.resample(samples, speed, 1, "QQ")
 
 
-@contextmanager
-def _explained(source: Any) -> Iterator[None]:
-    name = source.get("path") if isinstance(source, Mapping) else source
-    try:
-        yield
-    except (OSError, BadAudio) as error:
-        reason = error.reason if isinstance(error, BadAudio) else str(error.strerror).lower()
-        raise BadAudio(f"{name if isinstance(name, str | os.PathLike) else 'audio'}: {reason}", reason) from None
+def standardise(samples: np.ndarray) -> np.ndarray:
+    return (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7) if len(samples) else samples
 
 
 def _is_decoded(source: Any) -> bool:
     return isinstance(source, Mapping) and source.get("array") is not None
-
-
-def _file(source: Any) -> Any:
-    if isinstance(source, Mapping):
-        source = source.get("bytes") or source.get("path")
-    if not source or not isinstance(source, bytes | str | os.PathLike):
-        raise BadAudio("no audio is given")
-    if isinstance(source, bytes):
-        return io.BytesIO(source)
-    if os.path.getsize(source) == 0:
-        raise BadAudio("the file is empty")
-    # Absolute, so that FFmpeg cannot take a file's name for a URL.
-    return os.path.abspath(source)
 
 
 def _open(source: Any) -> Any:
@@ -88,40 +88,56 @@ def _open(source: Any) -> Any:
     import soundfile
 
     try:
-        file = soundfile.SoundFile(_file(source))
+        file = soundfile.SoundFile(open_cell(source, "audio"))
     except soundfile.LibsndfileError:
         return None
     return file if file.frames < 2**62 else file.close()
 
 
-def _decode(source: Any, start: float, seconds: float | None) -> tuple[np.ndarray, int]:
-    """`[samples, channels]` and their rate."""
+def _decode(source: Any, start: float, seconds: float) -> Blocks:
     if _is_decoded(source):
-        samples, rate = np.asarray(source["array"], dtype=np.float32), source["sampling_rate"]
+        samples = np.asarray(source["array"], dtype=np.float32)
         if samples.ndim != 1:
-            raise BadAudio(f"an array must be mono, not of shape {list(samples.shape)}")
-        samples = samples[:, None]
-    elif (file := _open(source)) is None:
-        samples, rate = _decode_with_ffmpeg(_file(source))
-    else:
-        with file:
-            try:
-                if start:
-                    file.seek(round(start * file.samplerate))
-                count = file.frames if seconds is None else round(seconds * file.samplerate)
-                return file.read(count, dtype="float32", always_2d=True), file.samplerate
-            except RuntimeError:
-                raise BadAudio("the file is damaged") from None
-    return samples[round(start * rate) :][: None if seconds is None else round(seconds * rate)], rate
+            raise BadInput(f"an array must be mono, not of shape {list(samples.shape)}")
+        return _cut(iter([(samples[:, None], source["sampling_rate"])]), start, seconds)
+    if (file := _open(source)) is None:
+        return _cut(_decode_with_ffmpeg(open_cell(source, "audio")), start, seconds)
+    return _decode_with_soundfile(file, start, seconds)
 
 
-def _decode_with_ffmpeg(file: Any) -> tuple[np.ndarray, int]:
+def _cut(blocks: Blocks, start: float, seconds: float) -> Blocks:
+    position = 0
+    for block, rate in blocks:
+        first = round(start * rate) - position
+        last = first + round(min(seconds * rate, 2**62))
+        if last <= 0:
+            return
+        if first < len(block):
+            yield block[max(0, first) : last], rate
+        position += len(block)
+
+
+def _decode_with_soundfile(file: Any, start: float, seconds: float) -> Blocks:
+    with file:
+        try:
+            if start:
+                file.seek(round(start * file.samplerate))
+            wanted = round(min(seconds * file.samplerate, file.frames))
+            while wanted > 0 and len(block := file.read(min(wanted, BLOCK), dtype="float32", always_2d=True)):
+                wanted -= len(block)
+                yield block, file.samplerate
+        except RuntimeError:
+            raise BadInput("the file is damaged") from None
+
+
+def _decode_with_ffmpeg(file: Any) -> Blocks:
     import av
 
     try:
         with av.open(file, "r") as container:
-            stream, to_float = container.streams.audio[0], av.AudioResampler("fltp")
-            frames = [out.to_ndarray() for frame in container.decode(stream) for out in to_float.resample(frame)]
-            return np.concatenate(frames, axis=1).T, stream.rate
+            stream, to_float = container.streams.audio[0], av.AudioResampler("fltp", frame_size=2**16)
+            for frame in container.decode(stream):
+                yield from ((out.to_ndarray().T, out.sample_rate) for out in to_float.resample(frame))
+            yield from ((out.to_ndarray().T, out.sample_rate) for out in to_float.resample(None))
     except (av.FFmpegError, IndexError, ValueError):
-        raise BadAudio("the file is damaged or is not audio") from None
+        raise BadInput("the file is damaged or is not audio") from None

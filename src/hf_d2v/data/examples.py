@@ -1,14 +1,17 @@
-"""Clips as training examples: decoded, cropped and perturbed as a function of seed, epoch and clip."""
+"""Items as training examples: decoded, cropped and perturbed as a function of seed, epoch and item."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
-from .audio import BadAudio, load_audio, resample
-from .corpus import Clip, Corpus, Skip
+from ..errors import BadInput
+from .audio import change_speed, load_audio
+from .corpus import Corpus, Item, Skip
+from .labels import LabelSet
 
 # A corpus up to this long is decoded only once: with a small model, decoding would be half of each step.
 CACHED_SECONDS = 3600
@@ -16,17 +19,14 @@ CACHED_SECONDS = 3600
 
 @dataclass(eq=False)
 class Examples(torch.utils.data.Dataset):
-    corpus: Corpus
-    sampling_rate: int
-    seed: int
-    max_seconds: float
-    on_skip: Callable[[Skip], None]
-    speed_perturbation: float = 0.0
-    min_samples: Callable[[Clip], int] | None = None  # a clip is not sped up to below this
-    _cache: dict[int, np.ndarray] | None = field(init=False)
+    """As it is, for text that is tokenised already. Only `training` examples are augmented."""
 
-    def __post_init__(self) -> None:
-        self._cache = {} if sum(clip.seconds for clip in self.corpus.clips) <= CACHED_SECONDS else None
+    corpus: Corpus
+    inputs: Any
+    settings: Any
+    on_skip: Callable[[Skip], None]
+    labels: LabelSet | None = None
+    training: bool = False
 
     def __len__(self) -> int:
         return len(self.corpus)
@@ -34,34 +34,95 @@ class Examples(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> dict[str, Any]:
         return self.draw(index, epoch=0)
 
-    def durations(self) -> list[float]:
-        return [min(clip.seconds, self.max_seconds) for clip in self.corpus.clips]
+    def sizes(self) -> list[float]:
+        """What each example counts for in a batch."""
+        return [1] * len(self)
+
+    def lengths(self) -> list[float]:
+        return [item.size for item in self.corpus.items]
+
+    def most_tokens(self) -> float:
+        return max(self.lengths())
 
     def draw(self, index: int, epoch: int) -> dict[str, Any]:
-        """A clip that turns out to be unusable is reported, and becomes an empty example that adds no loss."""
-        clip = self.corpus.clips[index]
-        rng = np.random.default_rng([self.seed, epoch, clip.row])
+        """An item that turns out to be unusable is reported, and becomes an empty example that adds no loss."""
+        item = self.corpus.items[index]
+        rng = np.random.default_rng([self.settings.seed, epoch, item.row, round(1000 * (item.start or 0))])
         try:
-            samples = self._read(clip, start=rng.uniform(0, max(0, clip.seconds - self.max_seconds)))
-            if not samples.size or samples.min() == samples.max():
-                raise BadAudio("digital silence")
-        except BadAudio as error:
-            self.on_skip(Skip(clip.name, error.reason))
-            return empty_example()
-        if self.speed_perturbation:
-            speed = 1 + rng.uniform(-self.speed_perturbation, self.speed_perturbation)
-            if self.min_samples is None or len(samples) / speed >= self.min_samples(clip):
-                samples = resample(samples, speed, 1, quality="QQ")
-        return {"input_values": samples, "text": clip.text, "seed": int(rng.integers(2**62))}
+            array = self.read(item, rng)
+        except BadInput as error:
+            self.on_skip(Skip(item.name, error.reason))
+            return empty_example(self.inputs.key)
+        label = self.labels.target(item.label) if self.labels else None
+        return {self.inputs.key: array, "text": item.text, "label": label, "seed": int(rng.integers(2**62))}
 
-    def _read(self, clip: Clip, start: float) -> np.ndarray:
-        rate = self.sampling_rate
+    def read(self, item: Item, rng: Generator) -> np.ndarray:
+        return self.corpus.input(item)
+
+
+class ImageExamples(Examples):
+    def most_tokens(self) -> float:
+        return (self.inputs.config.image_size // self.inputs.config.patch_size) ** 2
+
+    def read(self, item: Item, rng: Generator) -> np.ndarray:
+        from .augmentation import ImageAugmentation
+
+        if not self.training:
+            return self.inputs.load(self.corpus.input(item))
+        augment = ImageAugmentation(*(getattr(self.settings, option.name) for option in fields(ImageAugmentation)))
+        return augment(self.corpus.input(item), self.inputs.config.image_size, self.inputs.normalise, rng)
+
+
+@dataclass(eq=False)
+class AudioExamples(Examples):
+    min_samples: Callable[[Item], int] | None = None  # a clip is not sped up to below this
+    _cache: dict[Any, np.ndarray] | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._cache = {} if sum(item.size for item in self.corpus.items) <= CACHED_SECONDS else None
+        # A classifier is trained on windows, and hears a whole clip when it is scored.
+        self.max_seconds = np.inf if self.labels else self.settings.max_seconds
+
+    def sizes(self) -> list[float]:
+        return [min(item.size, self.max_seconds) for item in self.corpus.items]
+
+    lengths = sizes
+
+    def most_tokens(self) -> float:
+        config = self.inputs.config
+        return max(self.sizes()) * config.sampling_rate / config.inputs_to_logits_ratio * config.columns()
+
+    def read(self, item: Item, rng: Generator) -> np.ndarray:
+        settings = self.settings
+        samples = self._crop(item, start=rng.uniform(0, max(0, item.size - self.max_seconds)))
+        if not samples.size or (samples.min() == samples.max() and not self.labels):
+            raise BadInput("digital silence")
+        if not self.training:
+            return samples
+        if settings.speed_perturbation:
+            speed, length = 1 + rng.uniform(-settings.speed_perturbation, settings.speed_perturbation), len(samples)
+            if length / speed >= (self.min_samples(item) if self.min_samples else 1):
+                samples = change_speed(samples, speed)
+            if settings.time_shift:  # the clip is a loop then, so it can keep its length
+                samples = np.resize(samples, length)
+        if settings.time_shift:
+            samples = np.roll(samples, rng.integers(len(samples)))
+        if settings.gain_db:
+            samples = samples * 10 ** (rng.uniform(-settings.gain_db, settings.gain_db) / 20)
+        return samples
+
+    def _crop(self, item: Item, start: float) -> np.ndarray:
+        rate = self.inputs.config.sampling_rate
         if self._cache is None:
-            return load_audio(self.corpus.audio[clip.row], rate, start, self.max_seconds)
-        if clip.row not in self._cache:
-            self._cache[clip.row] = load_audio(self.corpus.audio[clip.row], rate)
-        return self._cache[clip.row][round(start * rate) :][: round(self.max_seconds * rate)]
+            return load_audio(self.corpus.input(item), rate, start, self.max_seconds)
+        if (key := (item.row, item.start)) not in self._cache:
+            self._cache[key] = load_audio(self.corpus.input(item), rate)
+        samples = self._cache[key][round(start * rate) :]
+        return samples[: round(min(self.max_seconds * rate, len(samples)))]
 
 
-def empty_example() -> dict[str, Any]:
-    return {"input_values": np.zeros(0, np.float32), "text": "", "seed": 0}
+EXAMPLES: dict[str, Any] = {"audio": AudioExamples, "vision": ImageExamples, "text": Examples}
+
+
+def empty_example(key: str) -> dict[str, Any]:
+    return {key: np.zeros(0, np.float32), "text": "", "label": None, "seed": 0}

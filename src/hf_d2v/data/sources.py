@@ -1,64 +1,25 @@
-"""Finds the clips in a Hub dataset, a Parquet file, a manifest or a folder."""
+"""Finds the rows of a Hub dataset, a Parquet file, a manifest or a folder, and reads none of their files."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tqdm.auto import tqdm
-
 from ..errors import UserError
 from ..files import read_text
-from . import audio, manifests
-from .corpus import Clip, Corpus, Skip
-from .manifests import Columns
+from . import manifests
+from .columns import Columns
 from .splits import Split
 
-
-class _Listing(NamedTuple):
-    audio: Any
-    places: Sequence[str]  # where a user finds each row; empty if its file's name is enough
-    text: Sequence[Any] = ()
-    speaker: Sequence[Any] = ()
+TIMES = ("start", "end", "duration")
 
 
-def load_corpus(
-    source: Any,
-    *,
-    transcribed: bool = False,
-    split: str | None = None,
-    default_split: str = "train",
-    dataset_config: str | None = None,
-    columns: Columns | None = None,
-) -> Corpus:
-    """Lists and measures the clips of `source`: a path, a Hub dataset's name or a `datasets.Dataset`.
-
-    A source that has splits gives `split`, or else `default_split`, or else its only one.
-    """
-    reader = _Reader(transcribed, Split(split, default_split), columns or Columns())
-    if isinstance(source, str | os.PathLike):
-        label = str(source)
-        listing = reader.hub(label, dataset_config) if _is_hub_name(label) else reader.local(Path(source).expanduser())
-    else:
-        label = "the data set"
-        listing = reader.dataset(source, label, Path())
-    if not listing.places:
-        raise UserError(f"{label} holds no recordings")
-
-    clips, skipped = [], []
-    for row, place in enumerate(tqdm(listing.places, "Measuring clips", delay=5, leave=False, disable=None)):
-        sound = listing.audio[row]
-        file = sound.get("path") if isinstance(sound, dict) else sound
-        name = ", ".join(filter(None, [place, file if isinstance(file, str) else ""]))
-        text, speaker = ("" if not cells or cells[row] is None else str(cells[row]) for cells in listing[2:])
-        try:
-            clips.append(Clip(row, name, audio.duration(sound), text, speaker.strip().casefold()))
-        except audio.BadAudio as error:
-            skipped.append(Skip(name, error.reason))
-    corpus = Corpus(label, listing.audio, clips, skipped).without(lambda clip: None if clip.seconds else "no samples")
-    return corpus.without(lambda clip: "no transcript" if transcribed and not clip.text.strip() else None)
+class Listing(NamedTuple):
+    cells: dict[str, Any]  # a column for each role that was found
+    place: Callable[[int], str]  # where a user finds a row; empty if its file's name is enough
+    classes: Sequence[str] = ()
 
 
 def find_files(folder: Path, suffixes: Iterable[str]) -> list[str]:
@@ -67,49 +28,62 @@ def find_files(folder: Path, suffixes: Iterable[str]) -> list[str]:
     return sorted(str(folder / name) for name in names if os.path.splitext(name)[1].lower() in suffixes)
 
 
-def _is_hub_name(source: str) -> bool:
-    is_file_name = Path(source).suffix.lower() in {".parquet", *manifests.SUFFIXES, *audio.SUFFIXES}
-    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)) and not is_file_name and not Path(source).parent.exists()
-
-
-def _locate(name: Any, folder: Path) -> Any:
-    """A relative path counts from its table's folder, or from the working one if only that has the file."""
+def _locate(name: Any, folders: Sequence[Path]) -> Any:
+    """A relative path counts from the first of `folders` that has the file. The working folder is the last resort."""
     if not isinstance(name, str) or not name:
         return name
-    choices = [str(folder / name), str(folder / name.replace("\\", "/")), name]
-    return next(filter(os.path.exists, choices), choices[0])
+    choices = [str(folder / spelling) for folder in folders for spelling in (name, name.replace("\\", "/"))]
+    # Some lists, such as FSD50K's, leave the suffix out.
+    return next(filter(os.path.exists, [*choices, name, *(f"{choice}.wav" for choice in choices)]), choices[0])
 
 
-def _refuse_segments(table: manifests.Table, path: Path) -> None:
-    """Rows that point into a longer recording would each be given all of it."""
-    for name, cells in table.items():
-        is_start = re.fullmatch(r"offset|(start|begin)([_ ]time)?", name, re.IGNORECASE)
-        if is_start and any(re.search("[1-9]", str(cell or "")) for cell in cells):
-            raise UserError(f"{path} has a column {name!r}, but only whole files are read; cut the clips out first")
+class _ArrowColumn:
+    """The cells of a memory-mapped column as they are stored, so that `datasets` decodes nothing."""
 
+    def __init__(self, dataset: Any, column: str, folders: Sequence[Path] = ()) -> None:
+        self.table, self.folders = dataset.select_columns([column]).with_format("arrow"), folders
 
-class _ArrowAudio:
-    """The cells of a memory-mapped audio column as they are stored, so that `datasets` decodes nothing."""
+    def __len__(self) -> int:
+        return len(self.table)
 
-    def __init__(self, dataset: Any, column: str, folder: Path) -> None:
-        self.table, self.folder = dataset.select_columns([column]).with_format("arrow"), folder
-
-    def __getitem__(self, row: int) -> Any:
-        cell = self.table[row].column(0)[0].as_py()
+    def __getitem__(self, rows: int | slice) -> Any:
+        cells = self.table[rows].column(0).to_pylist()
+        if isinstance(rows, slice):
+            return cells
+        (cell,) = cells
         if isinstance(cell, dict) and not cell.get("bytes") and cell.get("array") is None:
             cell = cell.get("path")
-        return _locate(cell, self.folder)
+        return _locate(cell, self.folders) if self.folders else cell
 
 
-class _Reader(NamedTuple):
-    transcribed: bool
+class Reader(NamedTuple):
+    """The first of the `required` roles is the model's input, and `suffixes` are those of its files."""
+
+    required: Sequence[str]
+    optional: Sequence[str]
+    suffixes: set[str]
     split: Split
     columns: Columns
+    dataset_config: str | None = None
+    data_dir: str | None = None
 
-    def hub(self, name: str, config: str | None) -> _Listing:
+    @property
+    def role(self) -> str:
+        return self.required[0]
+
+    def __call__(self, source: Any) -> Listing:
+        if not isinstance(source, str | os.PathLike):
+            return self.dataset(source, "the data set", Path("data"))
+        path = Path(source).expanduser()
+        is_file_name = path.suffix.lower() in {".parquet", *manifests.SUFFIXES, *self.suffixes}
+        is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not is_file_name and not path.parent.exists()
+        return self.hub(str(source)) if is_hub_name else self.local(path)
+
+    def hub(self, name: str) -> Listing:
         import datasets
 
         try:
+            config = self.dataset_config
             split = self.split.name or self.split.choose(datasets.get_dataset_split_names(name, config), name)
             dataset = datasets.load_dataset(name, config, split=split)
         except UserError:
@@ -118,73 +92,144 @@ class _Reader(NamedTuple):
             raise UserError(
                 f"{name} is not a local path, and as a Hub dataset: {' '.join(str(error).split())}"
             ) from None
-        return self.dataset(dataset, name, Path())
+        return self.dataset(dataset, name, Path("data"))
 
-    def local(self, path: Path) -> _Listing:
+    def local(self, path: Path) -> Listing:
         if not path.exists():
             raise UserError(f"{path} does not exist; give a folder, a Parquet file, a manifest or a Hub dataset")
         if path.is_dir():
             return self.folder(path)
         if self.split.name:
             raise UserError(f"{path} is one file, so it has no split {self.split.name!r}; name the file of that split")
-        if path.suffix.lower() == ".parquet":
+        suffix = path.suffix.lower()
+        if suffix == ".parquet":
             return self.parquet([str(path)], path)
-        if path.suffix.lower() in manifests.SUFFIXES:
-            return self.manifest(path)
-        if path.suffix.lower() in audio.SUFFIXES:
-            return self.recordings([str(path)], path)
-        raise UserError(f"{path} is not a Parquet, CSV, TSV, JSON Lines or audio file")
+        if self.role == "text" and suffix not in manifests.SUFFIXES - {".txt"} and "label" not in self.required:
+            return self.lines([str(path)], path)
+        if suffix in manifests.SUFFIXES:
+            return self.manifests([path])
+        if suffix in self.suffixes:
+            return self.files([str(path)], path)
+        raise UserError(f"{path} is not a Parquet, CSV, TSV, JSON Lines or {self.role} file")
 
-    def folder(self, folder: Path) -> _Listing:
+    def folder(self, folder: Path) -> Listing:
         for manifest in sorted(folder.iterdir()):
             if manifest.stem.lower() == "metadata" and manifest.suffix.lower() in manifests.SUFFIXES:
                 return self.local(manifest)
         if part := self.split.subfolder(folder):
             return self._replace(split=self.split._replace(name=None)).folder(part)
-        files = find_files(folder, {".parquet", *audio.SUFFIXES})
-        recordings = [file for file in files if not file.lower().endswith(".parquet")]
-        if files and not recordings:
-            return self.parquet(self.split.shards(files, folder), folder)
+        if self.role == "text":
+            return self.text_folder(folder)
+        files = find_files(folder, self.suffixes)
+        if not files and (tables := find_files(folder, {".parquet"})):
+            return self.parquet(self.split.shards(tables, folder), folder)
         if self.split.name:
             raise UserError(f"{folder} has no folder for the split {self.split.name!r}")
-        return self.recordings(recordings, folder)
+        return self.files(files, folder)
 
-    def recordings(self, files: list[str], source: Path) -> _Listing:
-        notes = [Path(file).with_suffix(".txt") for file in files] if self.transcribed else []
-        texts = [read_text(note) if note.exists() else None for note in notes]
-        if texts and not any(texts):
-            raise UserError(
-                f"{source} has no transcripts; give a manifest, or add a metadata.csv with file_name and text "
-                "columns, or a .txt file beside each recording"
-            )
-        return _Listing(files, [""] * len(files), texts)
+    def text_folder(self, folder: Path) -> Listing:
+        if tables := find_files(folder, {".parquet"}):
+            return self.parquet(self.split.shards(tables, folder), folder)
+        if tables := find_files(folder, manifests.SUFFIXES - self.suffixes):
+            return self.manifests([Path(table) for table in self.split.shards(tables, folder)])
+        files = find_files(folder, self.suffixes)
+        if files and "label" not in self.required:
+            return self.lines(self.split.shards(files, folder, documents=True), folder)
+        cells = self.files(files, folder).cells | {"text": [read_text(Path(file)) for file in files]}
+        return Listing(cells, files.__getitem__)
 
-    def manifest(self, path: Path) -> _Listing:
-        table, lines = manifests.read_manifest(path, self.columns)
-        cells = {role: table[name] for role, name in self.columns.resolve(table, path, self.transcribed).items()}
-        _refuse_segments(table, path)
-        files = [_locate(name, path.parent) for name in cells.pop("audio")]
-        return _Listing(files, [f"line {line}" for line in lines], **cells)
+    def files(self, files: list[str], source: Path) -> Listing:
+        """A transcript lies beside its recording, and a label is the name of a folder."""
+        cells: dict[str, Any] = {self.role: files}
+        if files and "text" in self.required[1:]:
+            notes = [Path(file).with_suffix(".txt") for file in files]
+            cells["text"] = [read_text(note) if note.exists() else None for note in notes]
+            if not any(cells["text"]):
+                raise UserError(
+                    f"{source} has no transcripts; give a manifest, or add a metadata.csv with file_name and text "
+                    "columns, or a .txt file beside each recording"
+                )
+        if files and "label" in self.required:
+            folders = [Path(file).absolute().parent.parts for file in files]
+            inner = {Path(*parts) for parts in folders} - {source.absolute()}
+            depth = len(Path(os.path.commonpath(inner)).parts) if inner else 0
+            cells["label"] = [parts[depth] if 0 < depth < len(parts) else None for parts in folders]
+            if not any(cells["label"]):
+                raise UserError(
+                    f"{source} has no labels; give a table with a label column, or put the files in a folder for "
+                    "each class, of which there must be two or more"
+                )
+        return Listing(cells, lambda row: "")
 
-    def parquet(self, files: list[str], source: Path) -> _Listing:
+    def _folders(self, table: Path) -> list[Path]:
+        return [Path(self.data_dir).expanduser()] if self.data_dir else [table.parent, table.with_suffix("")]
+
+    def manifests(self, paths: list[Path]) -> Listing:
+        cells: dict[str, list[Any]] = {}
+        places: list[str] = []
+        for path in paths:
+
+            def resolve(names: Iterable[str], path: Path = path) -> dict[str, str]:
+                return self.columns.resolve(names, path, self.required, self.optional)
+
+            table, lines = manifests.read_manifest(path, self.columns.known_names(), resolve)
+            own = {role: table[name] for role, name in resolve(table).items()}
+            if cells and own.keys() != cells.keys():
+                raise UserError(f"{path} has other columns than {paths[0]}")
+            if self.role != "text":
+                own[self.role] = [_locate(name, self._folders(path)) for name in own[self.role]]
+            for role, column in own.items():
+                cells.setdefault(role, []).extend(column)
+            places += [f"{path.name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
+        return Listing(cells, places.__getitem__)
+
+    def lines(self, files: list[str], source: Path) -> Listing:
+        import datasets
+
+        if not (patterns := [glob.escape(os.path.abspath(file)) for file in files if os.path.getsize(file)]):
+            return Listing({"text": []}, str)
+        try:
+            texts = _ArrowColumn(datasets.Dataset.from_text(patterns, encoding="utf-8-sig"), "text")
+        except (ValueError, datasets.exceptions.DatasetsError):
+            raise UserError(f"{source} is not UTF-8 text; save it as UTF-8") from None
+        return Listing({"text": texts}, lambda row: f"line {row + 1}")
+
+    def parquet(self, files: list[str], source: Path) -> Listing:
         import datasets
         import pyarrow.parquet
 
         try:
             if not sum(pyarrow.parquet.read_metadata(file).num_rows for file in files):
-                return _Listing([], [])
+                return Listing({self.role: []}, str)
             dataset = datasets.Dataset.from_parquet([glob.escape(os.path.abspath(file)) for file in files])
         except (ValueError, datasets.exceptions.DatasetsError) as error:
             raise UserError(
                 f"cannot read {source} as Parquet: {str(error.__cause__ or error).splitlines()[0]}"
             ) from None
-        return self.dataset(dataset, source, Path(files[0]).parent)
+        return self.dataset(dataset, source, Path(files[0]))
 
-    def dataset(self, dataset: Any, source: Any, folder: Path) -> _Listing:
+    def dataset(self, dataset: Any, source: Any, table: Path) -> Listing:
         if isinstance(dataset, dict):
             dataset = dataset[self.split.choose(list(dataset), source)]
-        names = self.columns.resolve(dataset.column_names, source, self.transcribed)
-        sounds = _ArrowAudio(dataset, names.pop("audio"), folder)
-        table = dataset.select_columns(list(names.values())).with_format("arrow")[:] if names else {}
-        cells = {role: table[name].to_pylist() for role, name in names.items()}
-        return _Listing(sounds, [f"row {row}" for row in range(len(dataset))], **cells)
+        names = self.columns.resolve(dataset.column_names, source, self.required, self.optional)
+        if (
+            getattr(dataset.features[names[self.role]], "dtype", "") not in ("string", "large_string")
+            and not self.columns.start
+        ):
+            # Beside audio that is cut already, times say where it was cut from.
+            names = {role: name for role, name in names.items() if role not in TIMES}
+        cells: dict[str, Any] = {
+            role: _ArrowColumn(dataset, name)[:] for role, name in names.items() if role != self.role
+        }
+        cells[self.role] = _ArrowColumn(dataset, names[self.role], [] if self.role == "text" else self._folders(table))
+        feature = dataset.features.get(names.get("label"))
+        classes = getattr(getattr(feature, "feature", feature), "names", ())
+
+        def named(cell: Any) -> Any:
+            if isinstance(cell, list):
+                return [classes[i] for i in cell if i is not None and i >= 0]
+            return None if cell is None or cell < 0 else classes[cell]
+
+        if classes:
+            cells["label"] = list(map(named, cells["label"]))
+        return Listing(cells, "row {}".format, classes)

@@ -39,15 +39,25 @@ class Split(NamedTuple):
             return folder / self.choose(names, folder)
         return None
 
-    def shards(self, files: list[str], folder: Path) -> list[str]:
-        """Those Parquet files whose path names the split, as in `train-00000.parquet` or `default/test/0.parquet`."""
+    def shards(self, files: list[str], folder: Path, documents: bool = False) -> list[str]:
+        """Those files whose path names the split, as in `train-00000.parquet` or `default/test/0.parquet`.
+
+        Among `documents`, the odd title such as `the-night-train.txt` names none.
+        """
 
         def split_of(file: str) -> str:
             words = re.split(r"[-._/\\]", str(Path(file).relative_to(folder)))
             known = (word for word in reversed(words) if word == self.name or word.lower() in KINDS)
             return next(known, "(unnamed)")
 
-        chosen = self.choose(sorted(set(map(split_of, files))), folder)
+        names = list(map(split_of, files))
+        if (
+            documents
+            and not self.name
+            and (len(set(names) - {"(unnamed)"}) < 2 or 2 * names.count("(unnamed)") > len(names))
+        ):
+            return files
+        chosen = self.choose(sorted(set(names)), folder)
         return [file for file in files if split_of(file) == chosen]
 
 

@@ -9,9 +9,10 @@ from itertools import count, groupby, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
-from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2Processor
+from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2Processor
 
-from ..models.tokenization import D2VCTCTokenizer
+from ..models.tokenization_d2v import D2VCTCTokenizer
+from .processors import make_feature_extractor
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,7 @@ def _without_punctuation(text: str, i: int) -> str:
     return " " if category == "Pd" else "" if category.startswith("P") else text[i]
 
 
-def make_feature_extractor(sampling_rate: int) -> Any:
-    return Wav2Vec2FeatureExtractor(sampling_rate=sampling_rate, return_attention_mask=True)
-
-
-def make_processor(symbols: Sequence[str], sampling_rate: int, delimiter: str, rules: TextRules | None = None) -> Any:
+def make_processor(symbols: Sequence[str], extractor: Any, delimiter: str, rules: TextRules | None = None) -> Any:
     """`symbols` are listed by id, the blank first."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vocab.json")
@@ -60,16 +57,19 @@ def make_processor(symbols: Sequence[str], sampling_rate: int, delimiter: str, r
             split_special_tokens=True,  # a transcript that says "<pad>" means those five characters
             text_rules=asdict(rules or TextRules()),
         )
-    return Wav2Vec2Processor(make_feature_extractor(sampling_rate), tokenizer)
+    return Wav2Vec2Processor(extractor, tokenizer)
 
 
-def build_processor(transcripts: Iterable[str], sampling_rate: int = 16_000, **rules: Any) -> Any:
+def build_processor(
+    transcripts: Iterable[str], sampling_rate: int = 16_000, do_normalize: bool = True, **rules: Any
+) -> Any:
     """A processor for every character of the transcripts. `rules` are `text_case` and `remove_punctuation`."""
     rewrite = TextRules(**rules)
     characters = {character for text in transcripts for character in rewrite(text)} - {" "}
     # "|" is the custom. If the text uses it, the next free character stands for the space.
     delimiter = "|" if "|" not in characters else next(chr(c) for c in count(ord("▁")) if chr(c) not in characters)
-    return make_processor(["<pad>", "<unk>", delimiter, *sorted(characters)], sampling_rate, delimiter, rewrite)
+    extractor = make_feature_extractor(sampling_rate, do_normalize)
+    return make_processor(["<pad>", "<unk>", delimiter, *sorted(characters)], extractor, delimiter, rewrite)
 
 
 class Alphabet:

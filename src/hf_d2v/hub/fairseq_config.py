@@ -1,25 +1,26 @@
-"""fairseq's settings for a speech model, as a `D2VAudioConfig`. Absent keys take fairseq's defaults."""
+"""fairseq's settings as our config's fields. Absent keys take fairseq's defaults."""
 
 import ast
 from typing import Any
 
 from ..errors import UserError
+from .foreign_settings import ForeignSettings
 
 WAVEFORM_SPEC = "[(512, 10, 5)] + [(512, 3, 2)] * 4 + [(512, 2, 2)] * 2"
+Fields = dict[str, Any]
 
 # our field: (their key, their default)
-_BOTH = {
+_ALL = {
     "attention_dropout": ("attention_dropout", 0.1),
     "activation_dropout": ("activation_dropout", 0.0),
     "feat_proj_dropout": ("dropout_input", 0.0),
-    "num_conv_pos_embedding_groups": ("conv_pos_groups", 16),
     "average_top_k_layers": ("average_top_k_layers", 8),
     "loss_beta": ("loss_beta", 0.0),
     "loss_scale": ("loss_scale", None),
     "ema_decay": ("ema_decay", 0.999),
     "ema_end_decay": ("ema_end_decay", 0.9999),
 }
-_V1 = _BOTH | {
+_V1_AUDIO = {
     "hidden_size": ("encoder_embed_dim", 768),
     "num_hidden_layers": ("encoder_layers", 12),
     "num_attention_heads": ("encoder_attention_heads", 12),
@@ -28,19 +29,31 @@ _V1 = _BOTH | {
     "layerdrop": ("encoder_layerdrop", 0.0),
     "conv_bias": ("conv_bias", False),
     "feature_grad_mult": ("feature_grad_mult", 1.0),
-    "num_conv_pos_embeddings": ("pos_conv_depth", 5),
     "mask_prob": ("mask_prob", 0.65),
     "mask_length": ("mask_length", 10),
 }
-_V2 = _BOTH | {
+_V1_TEXT = {
+    "hidden_size": ("embed_dim", 512),
+    "num_hidden_layers": ("layers", 6),
+    "num_attention_heads": ("attention_heads", 8),
+    "intermediate_size": ("ffn_embed_dim", 2048),
+    "hidden_dropout": ("dropout", 0.1),
+    "layerdrop": ("layerdrop", 0.0),
+}
+_V1_TEXT_TASK = {
+    "mask_prob": ("mask_prob", 0.15),
+    "mask_length": ("mask_multiple_length", 1),
+    "random_token_prob": ("random_token_prob", 0.1),
+    "leave_unmasked_prob": ("leave_unmasked_prob", 0.1),
+}
+_V2 = {
     "hidden_size": ("embed_dim", 768),
     "num_attention_heads": ("num_heads", 12),
     "layer_norm_eps": ("norm_eps", 1e-6),
+    "num_class_tokens": ("num_extra_tokens", 0),
     "hidden_dropout": ("encoder_dropout", 0.1),
     "layerdrop": ("layerdrop", 0.0),
-    "feature_grad_mult": ("local_grad_mult", 1.0),
-    "num_conv_pos_embeddings": ("conv_pos_depth", 5),
-    "use_alibi": ("use_alibi_encoder", False),
+    "drop_path_rate": ("end_drop_path_rate", 0.0),
     "num_views": ("clone_batch", 1),
     "mask_prob": ("mask_prob", 0.7),
     "mask_length": ("mask_length", 5),
@@ -54,7 +67,8 @@ _V2 = _BOTH | {
     "decoder_residual": ("decoder_residual", True),
     "decoder_dropout": ("input_dropout", 0.1),
 }
-_CTC = {
+_V2_IMAGE = {"image_size": ("input_size", 224), "patch_size": ("patch_size", 16), "num_channels": ("in_chans", 3)}
+_AUDIO_HEAD = {
     "hidden_dropout": ("dropout", 0.0),
     "attention_dropout": ("attention_dropout", 0.0),
     "activation_dropout": ("activation_dropout", 0.0),
@@ -65,7 +79,15 @@ _CTC = {
     "mask_feature_length": ("mask_channel_length", 10),
 }
 
-# Switches that change the network, and the one value of each that data2vec uses.
+_POOLING = {"lin_softmax": "linear_softmax", "average": "mean", "average_before": "mean", "mean_pooling": "mean"}
+# Where a fine-tuned model keeps the config that it was pretrained with.
+_WRAPPERS = {
+    "wav2vec_ctc": "w2v_args",
+    "audio_classification": "d2v_args",
+    "mae_image_classification": "pretrained_model_args",
+    "data2vec_text_classification": "pretrained_model_args",
+}
+
 _FIXED = {
     "layer_norm_first": False,
     "extractor_mode": "layer_norm",
@@ -73,11 +95,16 @@ _FIXED = {
     "layer_type": "transformer",
     "crop_seq_to_multiple": 1,
     "norm_affine": True,
-    "num_extra_tokens": 0,
     "conv_pos_pre_ln": False,
     "learned_alibi": False,
     "learned_alibi_scale_per_layer": False,
     "blank_weight": 0,
+    "normalize_before": False,
+    "learned_pos": True,
+    "no_scale_embedding": True,
+    "layernorm_embedding": True,
+    "no_token_positional_embeddings": False,
+    "pooler_activation_fn": "tanh",
 }
 _FIXED_IN_PRETRAINING = {
     "batch_norm_target_layer": False,
@@ -87,33 +114,10 @@ _FIXED_IN_PRETRAINING = {
     "add_positions_masked": False,
     "add_positions_all": False,
     "shared_decoder": None,
+    "transformer_decoder": False,
     "recon_loss": 0,
     "d2v_loss": 1,
 }
-
-
-class Settings:
-    """A section of fairseq's config that remembers which keys were read."""
-
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.values, self.read = values, {"_name"}
-
-    def get(self, key: str, default: Any = None) -> Any:
-        self.read.add(key)
-        value = self.values.get(key)
-        # An unresolved reference, such as ${model.num_heads}, is how fairseq writes some of its defaults.
-        return default if value is None or str(value).startswith("${") else value
-
-    def rename(self, table: dict[str, Any]) -> dict[str, Any]:
-        return {ours: self.get(*theirs) for ours, theirs in table.items()}
-
-    def require(self, fixed: dict[str, Any]) -> None:
-        for key, value in fixed.items():
-            if self.get(key, value) != value:
-                raise UserError(f"{key}={self.values[key]} is not supported; data2vec's recipes have {value}")
-
-    def unread(self) -> set[str]:
-        return self.values.keys() - self.read
 
 
 def parse_conv_spec(spec: str) -> list[tuple[int, int, int]]:
@@ -137,81 +141,137 @@ def parse_conv_spec(spec: str) -> list[tuple[int, int, int]]:
         raise UserError(f"the convolution stack {spec!r} is not a list of (channels, kernel, stride)") from None
 
 
-def translate(cfg: dict[str, Any]) -> tuple[dict[str, Any], int, set[str]]:
-    """Our config's fields, the number of prenet blocks, and the keys of `cfg.model` that were not used."""
-    head = Settings(cfg["model"]) if cfg["model"].get("_name") == "wav2vec_ctc" else None
-    pretraining = head.get("w2v_args") if head else cfg
-    model = dict(pretraining["model"])
-    kind = model.get("_name")
-    if kind == "data2vec_multi" and model.pop("supported_modality", None) in ("AUDIO", None):
-        audio = dict(model.pop("modalities")["audio"])
-        decoder = audio.pop("decoder", None) or {}
-        settings = Settings(model | audio | decoder)
-        fields = _version_2(settings)
+def translate(cfg: dict[str, Any]) -> tuple[str, Fields, int, set[str]]:
+    """The modality, our config's fields, the number of prenet blocks, and the unused keys of `cfg.model`."""
+    wrapper = _WRAPPERS.get(cfg["model"].get("_name"))
+    head = ForeignSettings(cfg["model"]) if wrapper else None
+    pretraining = head.get(wrapper, {}) if head and wrapper else cfg
+    model, task = dict(pretraining["model"]), ForeignSettings(pretraining.get("task"))
+    kind, prenet = model.get("_name"), 0
+    if kind == "data2vec_multi":
+        section = str(model.pop("supported_modality", None) or "audio").lower()
+        modality, own = section.replace("image", "vision"), dict(model.pop("modalities")[section])
+        decoder = own.pop("decoder", None) or {}
+        own.pop("end_drop_path_rate", None)  # the prenet's
+        settings = ForeignSettings(model | own | decoder)
+        prenet = settings.get("prenet_depth", 4)
+        fields = _version_2(settings, modality, prenet, (pretraining.get("dataset") or {}).get("batch_size") or 1)
     elif kind == "data2vec_audio":
-        settings = Settings(model)
-        fields = _version_1(settings)
+        modality, settings = "audio", ForeignSettings(model)
+        fields = _version_1_audio(settings)
+    elif kind == "data2vec_text":
+        transformer = dict(model.pop("transformer"))
+        encoder = transformer.pop("encoder")
+        modality, settings = "text", ForeignSettings(model | transformer | encoder)
+        fields = _version_1_text(settings, task)
     else:
-        raise UserError(f"it holds a {kind} model that is not data2vec for speech")
+        raise UserError(f"it holds a {kind} model, which is not data2vec")
     settings.require(_FIXED if head else _FIXED | _FIXED_IN_PRETRAINING)
 
-    Settings(pretraining.get("task") or {}).require({"normalize": True})
-
-    def norms(**flags: str) -> list[str]:
-        return [norm for flag, norm in flags.items() if settings.get(flag)]
-
-    stages = parse_conv_spec(settings.get("conv_feature_layers") or settings.get("feature_encoder_spec", WAVEFORM_SPEC))
-    for i, name in enumerate(["conv_dim", "conv_kernel", "conv_stride"]):
-        fields[name] = [stage[i] for stage in stages]
-    prenet = fields.pop("prenet", 0)
+    fields |= settings.rename(_ALL)
     fields |= {
-        "sampling_rate": (pretraining.get("task") or {}).get("sample_rate", 16_000),
-        "conv_pos_kernel_size": max(3, fields.pop("position_width") // fields["num_conv_pos_embeddings"]),
         "average_top_k_layers": min(fields["average_top_k_layers"], fields["num_hidden_layers"] - prenet),
-        "target_layer_norms": norms(instance_norm_target_layer="instance", layer_norm_target_layer="layer"),
-        "target_norms": norms(layer_norm_targets="layer", instance_norm_targets="instance"),
+        "target_layer_norms": settings.norms(instance_norm_target_layer="instance", layer_norm_target_layer="layer"),
+        "target_norms": settings.norms(layer_norm_targets="layer", instance_norm_targets="instance"),
         "ema_anneal_end_step": settings.get("ema_anneal_end_step", settings.get("max_update", 400_000)),
+        "loss_scale": fields["loss_scale"] if (fields["loss_scale"] or 0) > 0 else None,
     }
+    if modality == "audio":
+        fields |= {"sampling_rate": task.get("sample_rate", 16_000), "do_normalize": task.get("normalize", True)}
     if head is None:
-        return fields, prenet, settings.unread()
+        return modality, fields, prenet, settings.unread()
+    fields |= _fine_tuned(head, modality)
+    return modality, fields, prenet, (settings.unread() | head.unread()) - head.read
 
+
+def _fine_tuned(head: ForeignSettings, modality: str) -> Fields:
     head.require(_FIXED)
+    fields: Fields = {}
+    if head.get("_name") in ("audio_classification", "mae_image_classification"):
+        mode = head.get("eval_prediction_mode") or head.get(
+            "prediction_mode", "lin_softmax" if modality == "audio" else "mean_pooling"
+        )
+        if (pooling := _POOLING.get(str(mode).lower())) is None or (modality, pooling) == ("vision", "linear_softmax"):
+            raise UserError(f"prediction_mode={mode} is not supported")
+        fields = {"pooling": pooling} | ({"problem_type": "multi_label_classification"} if modality == "audio" else {})
+    if modality != "audio":
+        return fields
     masked = head.get("apply_mask", False)
-    fields |= head.rename(_CTC) | {
-        "mask_time_prob": head.get("mask_prob", 0.5) * masked,
-        "mask_feature_prob": head.get("mask_channel_prob", 0.0) * masked,
-        "feature_grad_mult": head.get("feature_grad_mult", 0.0),
+    return (
+        fields
+        | head.rename(_AUDIO_HEAD)
+        | {
+            "mask_time_prob": head.get("mask_prob", 0.5) * masked,
+            "mask_feature_prob": head.get("mask_channel_prob", 0.0) * masked,
+            "feature_grad_mult": head.get("feature_grad_mult", 0.0),
+        }
+    )
+
+
+def _convolutions(settings: ForeignSettings, spec: str, depth: int, width: int) -> Fields:
+    stages = zip(*parse_conv_spec(spec), strict=True)
+    return {
+        name: list(stage) for name, stage in zip(["conv_dim", "conv_kernel", "conv_stride"], stages, strict=True)
+    } | {
+        "num_conv_pos_embeddings": depth,
+        "conv_pos_kernel_size": max(3, width // depth),
+        "num_conv_pos_embedding_groups": settings.get("conv_pos_groups", 16),
     }
-    return fields, prenet, (settings.unread() | head.unread()) - head.read
 
 
-def _version_1(settings: Settings) -> dict[str, Any]:
-    layers_only = settings.get("ema_layers_only", True)
-    whole = not settings.get("ema_transformer_only", True) and not layers_only
-    return settings.rename(_V1) | {
-        "position_width": settings.get("conv_pos", 128),
-        "teacher_shares": ["frontend"] * (not whole) + ["encoder.positions"] * layers_only,
-    }
+def _version_1_audio(settings: ForeignSettings) -> Fields:
+    get, layers_only = settings.get, settings.get("ema_layers_only", True)
+    whole = not get("ema_transformer_only", True) and not layers_only
+    fields = _convolutions(
+        settings, get("conv_feature_layers", WAVEFORM_SPEC), get("pos_conv_depth", 5), get("conv_pos", 128)
+    )
+    shares = ["frontend"] * (not whole) + ["encoder.positions"] * layers_only
+    return fields | settings.rename(_V1_AUDIO) | {"teacher_shares": shares}
 
 
-def _version_2(settings: Settings) -> dict[str, Any]:
-    fields = settings.rename(_V2)
-    if fields["use_alibi"]:
-        settings.require({"num_alibi_heads": fields["num_attention_heads"]})
-    prenet = settings.get("prenet_depth", 4)
-    if settings.get("ema_encoder_only", True):
-        shares = ["frontend", "encoder.positions", "encoder.norm", *(f"encoder.layers.{i}" for i in range(prenet))]
-        shares += ["encoder.attention_bias"] * fields["use_alibi"]
-    else:
-        shares = [] if settings.get("ema_local_encoder") else ["frontend"]
-    projection = int(fields["decoder_size"] * settings.get("projection_ratio", 2.0))
+def _version_1_text(settings: ForeignSettings, task: ForeignSettings) -> Fields:
+    fields = settings.rename(_V1_TEXT) | task.rename(_V1_TEXT_TASK)
     return fields | {
-        "prenet": prenet,
-        "position_width": settings.get("conv_pos_width", 95),
-        "num_hidden_layers": prenet + settings.get("depth", 8),
-        "intermediate_size": int(fields["hidden_size"] * settings.get("mlp_ratio", 4)),
-        "projection_sizes": [projection] * (settings.get("projection_layers", 1) - 1),
+        "projection_sizes": [2 * fields["hidden_size"]] * (settings.get("head_layers", 1) - 1),
+        "teacher_shares": ["frontend"] * settings.get("ema_transformer_layers_only", True),
+    }
+
+
+def _version_2(settings: ForeignSettings, modality: str, prenet: int, batch_size: int) -> Fields:
+    get, fields = settings.get, settings.rename(_V2)
+    if get("ema_encoder_only", True):
+        parts = ["positions", "attention_bias", "class_token", "norm", *(f"layers.{i}" for i in range(prenet))]
+        shares = ["frontend", *(f"encoder.{part}" for part in parts)]
+    else:
+        shares = [] if get("ema_local_encoder") else ["frontend"]
+    fields |= {
+        "num_hidden_layers": prenet + get("depth", 8),
+        "intermediate_size": int(fields["hidden_size"] * get("mlp_ratio", 4)),
+        "projection_sizes": [int(fields["decoder_size"] * get("projection_ratio", 2.0))]
+        * (get("projection_layers", 1) - 1),
         "drop_masked_tokens": True,
         "mask_type": "block",
         "teacher_shares": shares,
+        # fairseq sums this loss over one device's rows, where we take their mean.
+        "cls_loss_weight": get("cls_loss", 0.0) * batch_size * fields["num_views"] * (fields["num_class_tokens"] > 0),
     }
+    if modality == "audio":
+        if alibi := get("use_alibi_encoder", False):
+            settings.require({"num_alibi_heads": fields["num_attention_heads"]})
+        spec = get("feature_encoder_spec", WAVEFORM_SPEC)
+        fields |= _convolutions(settings, spec, get("conv_pos_depth", 5), get("conv_pos_width", 95))
+        return fields | {"use_alibi": alibi, "feature_grad_mult": get("local_grad_mult", 1.0)}
+    settings.require({"use_alibi_encoder": False})
+    if modality == "text":
+        singly = fields["mask_length"] == 1
+        return fields | {"encoder_norm": prenet > 0, "inverse_mask": singly, "mask_type": "block" if singly else "span"}
+    return (
+        fields
+        | settings.rename(_V2_IMAGE)
+        | {
+            "norm_first": False,
+            "layer_scale_init_value": None,
+            "use_shared_relative_position_bias": False,
+            "absolute_positions": "sinusoid" if get("fixed_positions", True) else "none",
+        }
+    )

@@ -1,69 +1,50 @@
-"""Opens a saved model for a command, turning each way of naming the wrong thing into one line."""
+"""Opens whatever a user names as a model: one of ours, or a checkpoint that converts."""
 
-import zlib
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from transformers import AutoConfig, AutoProcessor
-
 from ..errors import UserError
-from ..models.configuration import D2VAudioConfig
+from ..models.registry import CONFIGS
+from .from_beit import read_beit
+from .from_fairseq import read_eat, read_emotion2vec, read_fairseq
+from .from_transformers import read_transformers
+from .saved import SavedModel
+from .stored import Stored, read_tensors
+from .transformers_config import MODALITIES
 
 
-def load_config(name: str | Path) -> D2VAudioConfig:
-    if Path(name).is_file():
-        raise UserError(f"{name} is a file, not a model folder; a fairseq checkpoint needs `hf-d2v convert` first")
-    if Path(name).is_dir() and not Path(name, "config.json").exists():
-        raise UserError(f"{name} has no config.json; if its run is unfinished, name one of its checkpoint folders")
+def open_model(name: str | Path) -> SavedModel:
+    stored = Stored(name)
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    except OSError:
-        raise UserError(f"{name} is neither a model folder nor a Hub model that can be reached") from None
-    except ValueError as error:
-        raise UserError(f"cannot load {name}: {str(error).splitlines()[0]}") from None
-    if not isinstance(config, D2VAudioConfig):
-        raise UserError(f"{name} is a {config.model_type} model, not a {D2VAudioConfig.model_type} one")
-    return config
+        return _open_file(stored) if stored.path.is_file() else _open_folder(stored, stored.json("config.json"))
+    except KeyError as error:
+        raise UserError(f"cannot read {name}: it lacks {error}") from None
+    except (ValueError, TypeError) as error:
+        raise UserError(f"cannot read {name}: {' '.join(str(error).split())}") from None
 
 
-def fingerprint(name: str | Path) -> str:
-    """Tells one saved model from another: a folder by its weights, a Hub model by its name."""
-    checksum = 0
-    for path in sorted(Path(name).glob("*.safetensors")):
-        with path.open("rb") as file:
-            while chunk := file.read(2**24):
-                checksum = zlib.crc32(chunk, checksum)
-    return f"a model with checksum {checksum:08x}" if checksum else str(name)
+def _open_file(stored: Stored) -> SavedModel:
+    checkpoint = read_tensors(stored.path)
+    if "patch_embed.proj.weight" in (checkpoint.get("model") or checkpoint.get("module") or ()):
+        return read_beit(stored, checkpoint)
+    if not isinstance(checkpoint.get("cfg"), dict):
+        raise UserError("it lacks 'cfg', which a fairseq checkpoint has; if it is part of a model, name the folder")
+    return read_fairseq(stored, checkpoint)
 
 
-def is_ctc(config: D2VAudioConfig) -> bool:
-    return "D2VAudioForCTC" in (config.architectures or [])
-
-
-def load_model(model_class: Any, name: str | Path, config: D2VAudioConfig, may_lack: tuple[str, ...] = ()) -> Any:
-    """In fp32. Only weights whose names start with one of `may_lack` can be absent or of another shape."""
-    try:
-        model, info = model_class.from_pretrained(
-            name, config=config, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
-        )
-    except (OSError, SafetensorError) as error:
-        raise UserError(f"cannot read the weights of {name}: {str(error).splitlines()[0]}") from None
-    new = {*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}
-    if wrong := sorted(key for key in new if not key.startswith(may_lack)):
-        raise UserError(f"{name} has no {wrong[0]} of the shape that the settings call for")
-    return model
-
-
-def load_processor(name: str | Path, config: D2VAudioConfig) -> Any:
-    """The feature extractor and tokenizer of a CTC model."""
-    try:
-        processor = AutoProcessor.from_pretrained(name)
-        size = processor.tokenizer.vocab_size
-    except (OSError, ValueError, AttributeError, TypeError):
-        raise UserError(f"{name} has no tokenizer and feature extractor; save its processor there too") from None
-    # A tokenizer may append <s> and </s> that the head never had.
-    if not size <= config.vocab_size <= len(processor.tokenizer):
-        raise UserError(f"{name} has a vocabulary of {size} tokens but a head with {config.vocab_size} outputs")
-    return processor
+def _open_folder(stored: Stored, values: dict[str, Any] | None) -> SavedModel:
+    if values is None:
+        if found := read_emotion2vec(stored):
+            return found
+        if not stored.path.is_dir():
+            raise UserError("it is neither a model folder nor a Hub model that can be reached")
+        raise UserError("it has no config.json; if its run is unfinished, name one of its checkpoint folders")
+    kind = values.get("model_type")
+    for config_class in CONFIGS.values():
+        if kind == config_class.model_type:
+            return SavedModel(stored, config_class.from_dict(values), stored.tensors())
+    if kind in MODALITIES:
+        return read_transformers(stored, values)
+    if kind == "eat":
+        return read_eat(stored, values)
+    raise UserError(f"it is a {kind} model; those that convert are {', '.join(MODALITIES)}, eat and emotion2vec")

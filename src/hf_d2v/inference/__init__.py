@@ -1,1 +1,1 @@
-"""Running a saved model over recordings."""
+"""Running a saved model over recordings, images and texts."""

@@ -6,11 +6,22 @@ from typing import Any
 
 from ..errors import UserError
 
-NAMES = ("wer", "cer")
+NAMES = (
+    "wer",
+    "cer",
+    "lrap",
+    "mean_average_precision",
+    "accuracy",
+    "f1",
+    "matthews_correlation",
+    "pearsonr",
+    "spearmanr",
+)
 
 
 def path(name: str) -> str:
     """What to give `evaluate.load`."""
+    name = "mean_average_precision" if name == "map" else name
     if name not in NAMES:
         raise UserError(f"there is no metric {name!r}; choose from {', '.join(NAMES)}")
     return str(Path(__file__).with_name(f"{name}.py"))
@@ -18,5 +29,5 @@ def path(name: str) -> str:
 
 def load(name: str, **kwargs: Any) -> Any:
     """The same module as `evaluate.load(path(name))`, with no copy in the cache."""
-    module = import_module(f".{Path(path(name)).stem}", __name__)
-    return getattr(module, name.capitalize())(**kwargs)
+    name = Path(path(name)).stem
+    return getattr(import_module(f".{name}", __name__), name.title().replace("_", ""))(**kwargs)

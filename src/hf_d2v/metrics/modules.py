@@ -32,3 +32,31 @@ class ErrorRate(DirectMetric):
     def _compute(self, predictions: Sequence[str], references: Sequence[str], return_counts: bool = False) -> Any:
         rate = error_rate(predictions, references, self.units)
         return {self.name: rate, **edit_counts(predictions, references, self.units)} if return_counts else rate
+
+
+class Score(DirectMetric):
+    """A function of two lists of numbers, or of two tables. Returns a dict, as `evaluate`'s own modules do."""
+
+    function: Any
+    feature: Any = datasets.Value("int64")
+
+    def _info(self) -> evaluate.MetricInfo:
+        return evaluate.MetricInfo(
+            description=self.__doc__,
+            citation="",
+            inputs_description=self.function.__doc__ or "",
+            features=datasets.Features(predictions=self.feature, references=self.feature),
+        )
+
+    def _compute(self, predictions: Any, references: Any, **options: Any) -> dict[str, Any]:
+        # Added batches come back as columns, which NumPy would read one cell at a time.
+        result = self.function(predictions[:], references[:], **options)
+        return result if isinstance(result, dict) else {self.function.__name__: result}
+
+
+class Correlation(Score):
+    feature = datasets.Value("float64")
+
+
+class Ranking(Score):
+    feature = datasets.List(datasets.Value("float64"))

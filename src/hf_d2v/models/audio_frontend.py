@@ -1,43 +1,43 @@
-"""Waveform to frames: strided convolutions over the samples, or over a log-mel spectrogram of them."""
+"""Waveform to tokens: convolutions along time, patches of the spectrogram, or convolutions over it."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .configuration import D2VAudioConfig
-from .kernels import Conv, Linear, eager_cpu, linear
-from .masking import blank, time_mean
+from .configuration_audio import D2VAudioConfig
+from .kernels import Conv, GridConv, Linear, eager_cpu
+from .padding import blank, time_mean, unless_full
+from .patches import Patches
+from .spectrogram import log_mel
 
 # Activations of the first convolution that a CPU works on at once, so that they stay in its cache.
 CACHE_ELEMENTS = 2**23
-MEL_SPREAD = 3.0  # about the standard deviation of a log-mel bin in speech
+Tokens = tuple[Tensor, Tensor | None]  # `[batch, tokens, width]`, and which are valid if the batch has padding
+Augment = Callable[[Tensor, Tensor | None], Tensor]
 
 
-def mel_filters(bins: int, fft_size: int, sampling_rate: int) -> Tensor:
-    """`[bins, frequencies]` triangles, evenly spaced on the HTK mel scale from 0 to half the sampling rate."""
-    mels = torch.log1p(torch.linspace(0, sampling_rate / 2, fft_size // 2 + 1) / 700)
-    centres = torch.arange(1, bins + 1)[:, None]
-    return (1 - (mels / mels[-1] * (bins + 1) - centres).abs()).clamp(min=0)
+def _measure(audio: Tensor, attention_mask: Tensor | None) -> tuple[Tensor, Tensor, bool]:
+    """The audio with silence for padding, each clip's length, and whether there is any padding."""
+    if audio.ndim != 2:
+        raise ValueError(f"input_values must be [batch, samples] of mono audio, not {list(audio.shape)}")
+    if (real := unless_full(attention_mask)) is None:
+        lengths = torch.full(audio.shape[:1], audio.shape[1], device=audio.device)
+        return audio if audio.shape[1] else F.pad(audio, (0, 1)), lengths, False
+    if not torch.compiler.is_exporting():
+        torch._assert_async(~(real[:, 1:] & ~real[:, :-1]).any(), "audio must be padded on the right")
+    return audio.where(real, 0.0), real.sum(1), True
 
 
-def log_mel(config: D2VAudioConfig, audio: Tensor, lengths: Tensor) -> Tensor:
-    """`[batch, mel frames, bins]`, each bin centred over the clip's own frames, and zero beyond them."""
-    window, hop = config.mel_window_length, config.mel_hop_length
-    size = 1 << (window - 1).bit_length()
-    with torch.autocast(audio.device.type, enabled=False):
-        taper = torch.hann_window(window, device=audio.device)
-        spectrum = torch.stft(audio.float(), size, hop, window, taper, pad_mode="constant", return_complex=True).mT
-        power = (spectrum * spectrum.conj()).real.contiguous()
-        filters = mel_filters(config.num_mel_bins, size, config.sampling_rate).to(audio.device)
-        mel = torch.log(linear(power, filters, None) + 1e-3)[:, : -(-audio.shape[1] // hop)]
-        valid = torch.arange(mel.shape[1], device=audio.device) * hop < lengths[:, None]
-        # Removing the mean removes the microphone. Scaling each bin too would distort short clips, and costs accuracy.
-        return blank(mel - time_mean(mel, valid), valid) / MEL_SPREAD
+def _valid(config: D2VAudioConfig, x: Tensor, lengths: Tensor) -> Tensor:
+    return torch.arange(x.shape[1], device=x.device) < config.columns() * config.num_frames(lengths)[:, None]
 
 
 class AudioFrontend(nn.Module):
+    """Strided convolutions over the samples, or over the frames of a log-mel spectrogram."""
+
     def __init__(self, config: D2VAudioConfig) -> None:
         super().__init__()
         self.config = config
@@ -46,55 +46,109 @@ class AudioFrontend(nn.Module):
             Conv(widths[i], widths[i + 1], config.conv_kernel[i], stride, bias=config.conv_bias)
             for i, stride in enumerate(config.conv_stride)
         )
-        self.conv_norms = nn.ModuleList(nn.LayerNorm(width) for width in config.conv_dim)
-        self.norm = nn.LayerNorm(widths[-1])
+        # wav2vec 2.0 Base has one norm, over time. Only its weight and bias are used.
+        normed = config.conv_dim if config.feat_extract_norm == "layer" else config.conv_dim[:1]
+        self.conv_norms = nn.ModuleList(nn.LayerNorm(width) for width in normed)
+        self.norm = nn.LayerNorm(widths[-1], config.frontend_norm_eps) if config.feat_proj_layer_norm else nn.Identity()
         self.projection = Linear(widths[-1], config.hidden_size)
 
-    def forward(self, audio: Tensor, attention_mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Frames `[batch, time, width]`, and which of them are valid if the batch has padding."""
+    def forward(self, audio: Tensor, attention_mask: Tensor | None) -> Tokens:
         config, field = self.config, self.config.receptive_field
-        if audio.ndim != 2:
-            raise ValueError(f"input_values must be [batch, samples] of mono audio, not {list(audio.shape)}")
-        if attention_mask is not None and eager_cpu(audio) and attention_mask.all():
-            attention_mask = None  # a GPU would have to wait for this answer
-        if attention_mask is None:
-            lengths = torch.full(audio.shape[:1], audio.shape[1], device=audio.device)
-        else:
-            real = attention_mask.bool()
-            torch._assert_async(~(real[:, 1:] & ~real[:, :-1]).any(), "audio must be padded on the right")
-            lengths, audio = real.sum(1), audio.where(real, 0.0)
-
+        audio, lengths, padded = _measure(audio, attention_mask)
         if config.num_mel_bins:
-            x = log_mel(config, F.pad(audio, (0, int(audio.shape[1] == 0))), lengths)
-            x = F.pad(x, (0, 0, (field - 1) // 2, field // 2))
+            x = F.pad(log_mel(config, audio, lengths)[0], (0, 0, (field - 1) // 2, field // 2))
         else:
-            x = F.pad(audio, (0, max(0, field - audio.shape[1])))[..., None]
-        x = self._convolve_in_windows(x.to(self.norm.weight.dtype))
+            x = F.pad(audio, (0, torch.sym_max(0, field - audio.shape[1])))[..., None]
+        over_time = self._norm_over_time(x, lengths) if config.feat_extract_norm == "group" else None
+        x = self._convolve_in_windows(x.to(self.conv_norms[0].weight.dtype), over_time)
         if x.requires_grad and config.feature_grad_mult != 1:
             x.register_hook(lambda grad: grad * config.feature_grad_mult)
         x = self.projection(self.norm(x))
-        if attention_mask is None:
-            return x, None
-        return x, torch.arange(x.shape[1], device=x.device) < config.num_frames(lengths)[:, None]
+        return x, _valid(config, x, lengths) if padded else None
 
-    def _convolve(self, x: Tensor) -> Tensor:
-        for conv, norm in zip(self.convs, self.conv_norms, strict=True):
-            x = F.gelu(norm(conv(x)))
+    def _norm_over_time(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """`[batch, 2, channels]`: the shift and scale that standardise the first convolution over each clip.
+
+        The convolution is linear, so they follow from the moments of its few inputs, before any window is cut.
+        """
+        conv, norm = self.convs[0], self.conv_norms[0]
+        (kernel,), (stride,), weight = conv.kernel_size, conv.stride, conv.weight[:, 0].float()
+        with torch.autocast(x.device.type, enabled=False):
+            taps = x[..., 0].float().unfold(1, kernel, stride)
+            ends = torch.arange(taps.shape[1], device=x.device) * stride + kernel
+            valid = ends <= lengths.clamp(min=self.config.receptive_field)[:, None]
+            mean = time_mean(taps, valid)
+            # Neighbouring samples are alike, so their differences are summed with far less rounding.
+            steps = blank(taps - mean, valid)
+            steps = torch.cat([steps[..., :1], steps[..., 1:] - steps[..., :-1]], dim=-1)
+            on_steps = weight.flip(1).cumsum(1).flip(1)
+            variance = ((on_steps @ (steps.mT @ steps)) * on_steps).sum(-1) / valid.sum(1, keepdim=True)
+            scale = norm.weight * (variance.clamp(min=0) + norm.eps).rsqrt()
+            offset = mean[:, 0] @ weight.T + (0 if conv.bias is None else conv.bias)
+            return torch.stack([norm.bias - offset * scale, scale], dim=1)
+
+    def _convolve(self, x: Tensor, over_time: Tensor | None) -> Tensor:
+        for i, conv in enumerate(self.convs):
+            x = conv(x)
+            if over_time is None:
+                x = self.conv_norms[i](x)
+            elif i == 0:
+                x = torch.addcmul(over_time[:, :1].to(x.dtype), x, over_time[:, 1:].to(x.dtype))
+            x = F.gelu(x)
         return x
 
-    def _convolve_in_windows(self, x: Tensor) -> Tensor:
+    def _convolve_in_windows(self, x: Tensor, over_time: Tensor | None) -> Tensor:
         """The convolutions have no padding, so overlapping windows give the same frames as the whole clip."""
         config = self.config
         hop, field = math.prod(config.conv_stride), config.receptive_field
         budget = max(1, CACHE_ELEMENTS * config.conv_stride[0] // (config.conv_dim[0] * hop))  # in output frames
         frames = (x.shape[1] - field) // hop + 1
         if not eager_cpu(x) or len(x) * frames <= budget:
-            return self._convolve(x)
-        step = math.ceil(frames / math.ceil(frames / budget)) * hop
-        starts = range(0, frames * hop, step)
-        return torch.cat(
-            [
-                torch.cat([self._convolve(rows[:, start : start + step - hop + field]) for start in starts], dim=1)
-                for rows in x.split(max(1, budget // frames))
-            ]
-        )
+            return self._convolve(x, over_time)
+        step, count = math.ceil(frames / math.ceil(frames / budget)) * hop, max(1, budget // frames)
+
+        def convolve(rows: slice) -> Tensor:
+            windows = (x[rows, start : start + step - hop + field] for start in range(0, frames * hop, step))
+            return torch.cat([self._convolve(w, None if over_time is None else over_time[rows]) for w in windows], 1)
+
+        return torch.cat([convolve(slice(first, first + count)) for first in range(0, len(x), count)])
+
+
+class PatchFrontend(Patches):
+    """Squares of the spectrogram. A row of the grid is one frame in time."""
+
+    def __init__(self, config: D2VAudioConfig) -> None:
+        super().__init__(1, config.patch_size or 1, config.hidden_size)
+        self.config = config
+
+    def forward(self, audio: Tensor, attention_mask: Tensor | None, augment: Augment | None = None) -> Tokens:
+        audio, lengths, padded = _measure(audio, attention_mask)
+        mel, valid = log_mel(self.config, audio, lengths)
+        mel = augment(mel, valid) if augment else mel
+        rows = (mel.shape[1] + self.size - 1) // self.size
+        x = self.embed(F.pad(mel, (0, 0, 0, rows * self.size - mel.shape[1]))[:, None])
+        return x, _valid(self.config, x, lengths) if padded else None
+
+
+class CnnFrontend(nn.Module):
+    """Convolutions over the spectrogram. Each halves the bins, and a norm over each frame stands for batch norm."""
+
+    def __init__(self, config: D2VAudioConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.convs, self.conv_norms = nn.ModuleList(), nn.ModuleList()
+        channels, bins = 1, config.num_mel_bins
+        for width, kernel, stride in zip(config.conv_dim, config.conv_kernel, config.conv_stride, strict=True):
+            self.convs.append(GridConv(channels, width, kernel, (stride, 2), kernel // 2))
+            channels, bins = width, (bins + 1) // 2
+            self.conv_norms.append(nn.LayerNorm(channels * bins))
+        self.projection = Linear(channels * bins, config.hidden_size)
+
+    def forward(self, audio: Tensor, attention_mask: Tensor | None, augment: Augment | None = None) -> Tokens:
+        audio, lengths, padded = _measure(audio, attention_mask)
+        x, valid = log_mel(self.config, audio, lengths)
+        x = (augment(x, valid) if augment else x).to(self.projection.weight.dtype)
+        for conv, norm in zip(self.convs, self.conv_norms, strict=True):
+            x, valid = conv(x.unflatten(2, (-1, conv.in_channels))).flatten(2), valid[:, :: conv.stride[0]]
+            x = blank(F.gelu(norm(x)), valid if padded else None)
+        return self.projection(x), valid if padded else None

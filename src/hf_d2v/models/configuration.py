@@ -1,33 +1,55 @@
-"""Model settings. data2vec 1.0 and 2.0 are values of the same fields; the defaults are 1.0 Base."""
+"""The settings that every modality has. data2vec 1.0 and 2.0 are values of the same fields."""
 
-import math
 import re
 from dataclasses import field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
 from transformers import PreTrainedConfig
 
+from .remote_code import copy_code
+
 Norm = Literal["instance", "layer"]
+FORMAT_VERSION = 2
 
 
 class D2VConfig(PreTrainedConfig):
-    """What every modality has: the Transformer, the masks, the prediction head, the targets and the teacher."""
+    """The Transformer, the masks, the prediction head, the targets and the teacher. See `docs/configuration.md`."""
 
-    format_version: int = 1
+    # Set by each modality: its name, and the class that each Auto class gives.
+    modality = ""
+    auto_models = {}  # type: dict[str, str]
+    # The fields that an encoder's weights were trained for, which no later run may change.
+    encoder_fields = (
+        *("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "layer_norm_eps"),
+        *("norm_first", "encoder_norm", "deepnorm", "layer_scale_init_value", "num_class_tokens", "frontend_norm_eps"),
+    )  # type: tuple[str, ...]
+
+    format_version: int = FORMAT_VERSION
 
     hidden_size: int = 768
     num_hidden_layers: int = 12
     num_attention_heads: int = 12
     intermediate_size: int = 3072
     layer_norm_eps: float = 1e-5
+    frontend_norm_eps: float = 1e-5
     initializer_range: float = 0.02
+    # The encoder's own norm precedes post-norm blocks and follows pre-norm ones.
+    norm_first: bool = False
+    encoder_norm: bool = True
+    deepnorm: bool = False
+    layer_scale_init_value: float | None = None
+    num_class_tokens: int = 0
+    feat_proj_dropout: float = 0.0
     hidden_dropout: float = 0.1
     attention_dropout: float = 0.1
     activation_dropout: float = 0.0
+    final_dropout: float = 0.0
     layerdrop: float = 0.05
+    drop_path_rate: float = 0.0
 
-    # Pretraining masks. Spans may overlap, so they cover less than `mask_prob`; blocks cover exactly that share.
-    mask_type: Literal["span", "block"] = "span"
+    # Pretraining masks; `masking.py` describes each type.
+    mask_type: Literal["span", "block", "rectangle", "token"] = "span"
     mask_prob: float = 0.65
     mask_length: int = 10
     mask_prob_adjust: float = 0.0
@@ -47,10 +69,13 @@ class D2VConfig(PreTrainedConfig):
     projection_sizes: list[int] = field(default_factory=list)
 
     average_top_k_layers: int = 8
+    target_feature: Literal["ffn", "attention", "ffn_residual", "block"] = "ffn"
     target_layer_norms: list[Norm] = field(default_factory=lambda: ["instance"])
     target_norms: list[Norm] = field(default_factory=list)
+    teacher_window: int | None = None
     loss_beta: float = 0.0
     loss_scale: float | None = None
+    cls_loss_weight: float = 0.0
 
     ema_decay: float = 0.999
     ema_end_decay: float = 0.9999
@@ -64,103 +89,76 @@ class D2VConfig(PreTrainedConfig):
             if not holds:
                 raise ValueError(rule)
 
+    @classmethod
+    def field_types(cls) -> dict[str, Any]:
+        """Our own fields, without those that every transformers config has."""
+        ours = [base for base in reversed(cls.__mro__) if issubclass(base, D2VConfig)]
+        return {name: kind for base in ours for name, kind in vars(base).get("__annotations__", {}).items()}
+
     def rules(self) -> dict[str, bool]:
         """Each condition on the fields, and whether it holds."""
-        values = vars(self)
-        sizes = [name for name in values if name.endswith(("_size", "_heads", "_groups", "_length", "_views"))]
+        types = self.field_types()
+        values = {name: getattr(self, name) for name in types if getattr(self, name) is not None}
+
+        def ending(*suffixes: str) -> list[tuple[str, Any]]:
+            return [(name, value) for name, value in values.items() if name.endswith(suffixes)]
+
+        choices = {name: get_args(kind) for name, kind in types.items() if get_origin(kind) is Literal}
+        shareable = r"frontend|encoder(\.(positions|attention_bias|class_token|norm|layers(\.\d+)?))?"
         return {
-            "this model was saved by a newer hf-d2v; upgrade the package": self.format_version <= 1,
-            **{f"{name} must be at least 1": values[name] is None or values[name] >= 1 for name in sizes},
+            "this model was saved by a newer hf-d2v; upgrade the package": self.format_version <= FORMAT_VERSION,
+            **{f"{n} must be at least 1": v >= 1 for n, v in ending("_size", "_heads", "_groups", "_length", "_views")},
+            **{f"{n} must be from 0 to below 1": 0 <= v < 1 for n, v in ending("_dropout", "drop_path_rate")},
+            **{f"{n} must be from 0 to 1": 0 <= v <= 1 for n, v in ending("_prob", "_decay", "layerdrop")},
             **{
-                f"{name} must be from 0 to below 1": 0 <= v < 1
-                for name, v in values.items()
-                if name.endswith("_dropout")
+                f"{n} cannot be negative": v >= 0
+                for n, v in ending("_layers", "_tokens", "_window", "_weight", "_frequency")
             },
-            **{
-                f"{name} must be from 0 to 1": 0 <= value <= 1
-                for name, value in values.items()
-                if name.endswith(("_prob", "_decay", "layerdrop"))
-            },
-            "hidden_size must be a multiple of num_attention_heads": divides(
-                self.num_attention_heads, self.hidden_size
-            ),
-            "num_hidden_layers and average_top_k_layers must be at least 1": (
-                min(self.num_hidden_layers, self.average_top_k_layers) >= 1
-            ),
+            **{f"{n} must be one of {', '.join(known)}": values.get(n) in known for n, known in choices.items()},
+            "hidden_size must be a multiple of num_attention_heads": not self.is_transformer
+            or divides(self.num_attention_heads, self.hidden_size),
+            "num_hidden_layers must be at least 1": self.num_hidden_layers >= 1 or not self.is_transformer,
+            "average_top_k_layers must be at least 1": self.average_top_k_layers >= 1,
             "hidden_size and decoder_size must be multiples of decoder_groups": (
                 not self.decoder_layers or divides(self.decoder_groups, self.hidden_size, self.decoder_size)
             ),
             "drop_masked_tokens needs decoder_layers of 1 or more": self.decoder_layers > 0
             or not self.drop_masked_tokens,
+            "deepnorm is for post-norm blocks, not with norm_first": not (self.deepnorm and self.norm_first),
+            "cls_loss_weight needs num_class_tokens": self.num_class_tokens > 0 or not self.cls_loss_weight,
+            "mask_type rectangle is for patches": self.is_grid or self.mask_type != "rectangle",
             **{
                 f"teacher_shares names {name}, which is not the front end or a part of the encoder": bool(
-                    re.fullmatch(r"frontend|encoder(\.(positions|attention_bias|norm|layers(\.\d+)?))?", name)
+                    re.fullmatch(shareable, name)
                 )
                 for name in self.teacher_shares
             },
-            "mask_type must be span or block": self.mask_type in ("span", "block"),
-            "a target norm must be instance or layer": (
-                {*self.target_layer_norms, *self.target_norms} <= {"instance", "layer"}
-            ),
-        }
-
-
-class D2VAudioConfig(D2VConfig):
-    """A speech or sound model. `docs/configuration.md` describes each field."""
-
-    model_type = "d2v-audio"
-
-    sampling_rate: int = 16_000
-    # With mel bins, the convolutions read a log-mel spectrogram in place of the waveform.
-    num_mel_bins: int = 0
-    mel_window_length: int = 400
-    mel_hop_length: int = 160
-    conv_dim: list[int] = field(default_factory=lambda: [512] * 7)
-    conv_kernel: list[int] = field(default_factory=lambda: [10, 3, 3, 3, 3, 2, 2])
-    conv_stride: list[int] = field(default_factory=lambda: [5, 2, 2, 2, 2, 2, 2])
-    conv_bias: bool = False
-    feature_grad_mult: float = 1.0
-    feat_proj_dropout: float = 0.0
-
-    num_conv_pos_embeddings: int = 5
-    conv_pos_kernel_size: int = 19
-    num_conv_pos_embedding_groups: int = 16
-    use_alibi: bool = False
-
-    # Fine-tuning. `pad_token_id` is the CTC blank.
-    mask_time_prob: float = 0.0
-    mask_time_length: int = 10
-    mask_feature_prob: float = 0.0
-    mask_feature_length: int = 64
-    final_dropout: float = 0.0
-    vocab_size: int = 32
-    pad_token_id: int = 0
-
-    def rules(self) -> dict[str, bool]:
-        stages = [self.conv_dim, self.conv_kernel, self.conv_stride]
-        return super().rules() | {
-            "conv_dim, conv_kernel and conv_stride must be equally long lists of positive numbers": all(
-                len(stage) == len(self.conv_dim) and min(stage, default=0) > 0 for stage in stages
-            ),
-            "hidden_size must be a multiple of num_conv_pos_embedding_groups": divides(
-                self.num_conv_pos_embedding_groups, self.hidden_size
-            ),
+            "a target norm must be instance or layer": {*self.target_layer_norms, *self.target_norms}
+            <= {*get_args(Norm)},
         }
 
     @property
-    def inputs_to_logits_ratio(self) -> int:
-        """Samples for each output frame. Pipelines cut chunks and compute timestamps with it."""
-        return math.prod(self.conv_stride) * (self.mel_hop_length if self.num_mel_bins else 1)
+    def is_transformer(self) -> bool:
+        return True
 
     @property
-    def receptive_field(self) -> int:
-        """How many inputs of the convolution stack (samples or mel frames) one output frame sees."""
-        return 1 + sum((kernel - 1) * math.prod(self.conv_stride[:i]) for i, kernel in enumerate(self.conv_kernel))
+    def is_grid(self) -> bool:
+        """Whether the tokens are patches of a plane, in row-major order."""
+        return False
 
-    def num_frames(self, samples: Any) -> Any:
-        """Output frames for a count of samples, an int or an array. Any sound at all gives at least one."""
-        beyond_first = samples - (1 if self.num_mel_bins else self.receptive_field)
-        return (beyond_first > 0) * (beyond_first // self.inputs_to_logits_ratio) + (samples > 0)
+    def columns(self, tokens: int) -> int:
+        """The width of the grid that so many tokens form. A sequence is one column."""
+        return 1
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
+        """Saves the model code too, so that the folder loads with `trust_remote_code=True` and no hf-d2v."""
+        module = copy_code(f"modeling_{self.modality}", Path(save_directory))
+        config_class = next(base for base in type(self).__mro__ if "modality" in vars(base))
+        classes = {"AutoConfig": config_class.__name__, **self.auto_models}
+        self.auto_map = {auto: f"{module}.{name}" for auto, name in classes.items()}
+        self.format_version = FORMAT_VERSION
+        self._auto_class = None  # under `trust_remote_code`, transformers would copy the files again
+        return super().save_pretrained(save_directory, *args, **kwargs)
 
 
 def divides(divisor: int, *numbers: int) -> bool:

@@ -78,14 +78,22 @@ class Conv(nn.Conv1d):
     """A convolution over `[batch, time, channels]`, the layout that the norms around it need."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if eager_cpu(input) and self.groups == 1 and self.padding == (0,):
-            # oneDNN's backward pass for a strided convolution runs at half the rate of the same sums as products.
-            patches = _Patches.apply(input, self.kernel_size[0], self.stride[0])
+        if eager_cpu(input) and self.groups == 1:
+            # oneDNN's backward pass for a convolution runs at half the rate of the same sums as products.
+            padded = F.pad(input, (0, 0, *[int(self.padding[0])] * 2)) if self.padding[0] else input
+            patches = _Patches.apply(padded, self.kernel_size[0], self.stride[0])
             return linear(patches.flatten(2), self.weight.mT.flatten(1), self.bias)
         # As an image one pixel high, the same memory is channels-last, which oneDNN and cuDNN take without a copy.
         image, stride, padding = input.unsqueeze(1).permute(0, 3, 1, 2), (1, self.stride[0]), (0, int(self.padding[0]))
         output = F.conv2d(image, self.weight.unsqueeze(2), self.bias, stride, padding, groups=self.groups)
         return output.permute(0, 2, 3, 1).squeeze(1)
+
+
+class GridConv(nn.Conv2d):
+    """A convolution over `[batch, rows, columns, channels]`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 def dropout(x: Tensor, p: float, training: bool) -> Tensor:
@@ -104,6 +112,11 @@ def dropout(x: Tensor, p: float, training: bool) -> Tensor:
 class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p, self.training)
+
+
+def noise(like: Tensor, shape: tuple[int, ...], std: float) -> Tensor:
+    empty = like.new_empty(shape)
+    return empty.normal_(std=std) if std else empty.zero_()
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, p: float) -> Tensor:

@@ -1,55 +1,98 @@
-"""Which tokens are hidden from the student. A row's mask depends only on its own length and seed."""
+"""Which tokens are hidden from the student. A row's mask depends only on its own length and seed.
 
+Masks are `[views, size]` and true where masked. On a grid, tokens are in row-major order.
+"""
+
+import math
+import random
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from .configuration import D2VConfig
 
-Masker = Callable[[int, Generator], Tensor]  # (length, generator) -> [views, length], true where masked
+Masker = Callable[[int, Generator], Tensor]
 
 
 def span_mask(size: int, generator: Generator, prob: float, length: int, views: int = 1, at_least: int = 1) -> Tensor:
     """About `prob * size / length` spans, which may overlap. They shrink to fit a row no longer than a span."""
     if size <= length:
         length = max(1, size // 2)
+    return _spans(size, generator, prob, length, views, at_least, starts=max(size - length, min(size, 1)))
+
+
+def token_mask(size: int, generator: Generator, prob: float, length: int, views: int) -> Tensor:
+    """Spans that start anywhere and are cut at the end of the row. With a length of 1, BERT's choice of tokens."""
+    return _spans(size, generator, prob, length, views, at_least=0, starts=size)
+
+
+def _spans(size: int, generator: Generator, prob: float, length: int, views: int, at_least: int, starts: int) -> Tensor:
     counts = (prob * size / length + torch.rand(views, 1, generator=generator)).long().clamp(min=at_least)
-    order = torch.rand(views, max(size - length, min(size, 1)), generator=generator).argsort()
-    return _cover(order[:, : int(counts.max())], counts, length, size)
+    first = torch.rand(views, starts, generator=generator).argsort()[:, : int(counts.max())]
+    first = torch.where(torch.arange(first.shape[1]) < counts, first, size)
+    return _marked((first[..., None] + torch.arange(length)).flatten(1).clamp(max=size), size)
 
 
 def block_mask(
-    size: int, generator: Generator, prob: float, length: int, views: int, adjust: float, inverse: bool
+    size: int,
+    generator: Generator,
+    prob: float,
+    length: int,
+    views: int,
+    adjust: float,
+    inverse: bool,
+    columns: int = 1,
 ) -> Tensor:
-    """Exactly `int(size * prob)` tokens: blocks around random centres, trimmed or topped up one token at a time.
+    """Exactly `int(size * prob)` tokens: runs or squares around random centres, trimmed or topped up at random.
 
     With `inverse`, the blocks are the visible part.
     """
-    share = 1 - prob if inverse else prob
-    centres = torch.randint(max(size, 1), (views, int(size * (share + adjust) / length)), generator=generator)
-    blocks = _cover(centres - length // 2, centres.shape[1], length, size)
-    order = (blocks + torch.rand(views, size, generator=generator)).argsort(descending=True)
-    chosen = torch.zeros_like(blocks).scatter_(1, order[:, : int(size * share)], True)
+    share, across = 1 - prob if inverse else prob, length if columns > 1 else 1
+    count = int(size * (share + adjust) / (length * across))
+    centres = torch.randint(max(size, 1), (views, count, 1, 1), generator=generator)
+    # Clamping cuts a block at the border: what falls outside lands on a token that the block has anyway.
+    rows = (centres // columns + torch.arange(length)[:, None] - length // 2).clamp(0, max(0, size // columns - 1))
+    cells = rows * columns + (centres % columns + torch.arange(across) - across // 2).clamp(0, columns - 1)
+    order = (_marked(cells.flatten(1), size) + torch.rand(views, size, generator=generator)).argsort(descending=True)
+    chosen = _marked(order[:, : int(size * share)], size)
     return ~chosen if inverse else chosen
 
 
-def _cover(starts: Tensor, counts: Tensor | int, length: int, size: int) -> Tensor:
-    """Marks `length` tokens from each of a row's first `counts` starts, cut at the borders."""
-    used = torch.arange(starts.shape[1]) < counts
-    covered = torch.where(used, starts, size)[..., None] + torch.arange(length)
-    # The two spare columns take whatever falls outside.
-    marks = torch.zeros(len(starts), size + 2, dtype=torch.bool)
-    return marks.scatter_(1, covered.flatten(1).clamp(-1, size) + 1, True)[:, 1:-1]
+def rectangle_mask(size: int, generator: Generator, prob: float, length: int, views: int, columns: int) -> Tensor:
+    """BEiT's rectangles of `length` patches or more, until `prob` of the grid is covered or ten in a row do not fit."""
+    rng, rows = random.Random(int(torch.randint(2**62, (), generator=generator))), size // columns
+    masks = np.zeros((views, rows, columns), bool)
+    for mask in masks:
+        missing, failures = round(size * prob), 0
+        while missing and failures < 10:
+            area, ratio = rng.uniform(length, missing), 0.3 ** rng.uniform(-1, 1)
+            height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            failures += 1
+            if height < rows and width < columns:
+                top, left = rng.randint(0, rows - height), rng.randint(0, columns - width)
+                rectangle = mask[top : top + height, left : left + width]
+                if 0 < (new := rectangle.size - np.count_nonzero(rectangle)) <= missing:
+                    rectangle[:], missing, failures = True, missing - new, 0
+    return torch.from_numpy(masks).flatten(1)
+
+
+def _marked(places: Tensor, size: int) -> Tensor:
+    """True at each row's `places`. A place equal to `size` marks nothing."""
+    return torch.zeros(len(places), size + 1, dtype=torch.bool).scatter_(1, places, True)[:, :size]
 
 
 def pretraining_masker(config: D2VConfig) -> Masker:
     common: dict[str, Any] = {"prob": config.mask_prob, "length": config.mask_length, "views": config.num_views}
-    if config.mask_type == "span":
-        return partial(span_mask, **common)
-    return partial(block_mask, **common, adjust=config.mask_prob_adjust, inverse=config.inverse_mask)
+    if config.mask_type in ("span", "token"):
+        return partial(span_mask if config.mask_type == "span" else token_mask, **common)
+    on_grid: Any = rectangle_mask
+    if config.mask_type == "block":
+        on_grid = partial(block_mask, adjust=config.mask_prob_adjust, inverse=config.inverse_mask)
+    return lambda size, generator: on_grid(size, generator, **common, columns=config.columns(size))
 
 
 def draw_seeds(count: int) -> list[int]:
@@ -60,34 +103,3 @@ def draw_masks(masker: Masker, sizes: Sequence[int], width: int, seeds: Sequence
     """`[rows * views, width]`, with the views of a row adjacent and nothing masked past its size."""
     rows = [masker(size, Generator().manual_seed(seed)) for size, seed in zip(sizes, seeds, strict=True)]
     return torch.cat([torch.nn.functional.pad(row, (0, width - row.shape[1])) for row in rows])
-
-
-def blank(x: Tensor, valid: Tensor | None) -> Tensor:
-    """Zeroes the padding of `[batch, time, channels]`."""
-    return x if valid is None else x * valid[..., None].to(x.dtype)
-
-
-def time_mean(x: Tensor, valid: Tensor | None) -> Tensor:
-    """`[batch, 1, channels]`, over each example's own tokens."""
-    count = x.shape[1] if valid is None else valid.sum(1).clamp(min=1)[:, None, None]
-    return blank(x, valid).sum(1, keepdim=True) / count
-
-
-class Selection(NamedTuple):
-    """The true places of each row of a mask, in order, padded to the largest count."""
-
-    places: Tensor
-    valid: Tensor
-
-    @classmethod
-    def of(cls, mask: Tensor) -> "Selection":
-        places = mask.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(mask.sum(1).max()))]
-        return cls(places, mask.gather(1, places))
-
-    def gather(self, x: Tensor) -> Tensor:
-        return x.gather(1, self.places[..., None].expand(-1, -1, x.shape[-1]))
-
-    def scatter(self, x: Tensor, background: Tensor) -> Tensor:
-        """Puts gathered tokens back in their places; `background` shows everywhere else."""
-        x = torch.where(self.valid[..., None], x, self.gather(background))
-        return background.scatter(1, self.places[..., None].expand_as(x), x)

@@ -1,5 +1,6 @@
 """The public audio models."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -8,18 +9,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
-from transformers.utils import can_return_tuple, logging
+from transformers.utils import ModelOutput, can_return_tuple
 
-from .audio_frontend import AudioFrontend
-from .base import D2VPreTrainedModel
-from .configuration import D2VAudioConfig
+from .audio_frontend import AudioFrontend, CnnFrontend, PatchFrontend
+from .base import D2VEncoderModel, D2VPreTrainedModel
+from .classification import classification_loss
+from .configuration_audio import D2VAudioConfig
+from .ctc import blank_on_padding, summed_ctc_loss
 from .kernels import Dropout, Linear
 from .masking import draw_masks, draw_seeds, span_mask
-from .positions import Alibi, ConvStack
+from .pooling import pool_frames, pool_windows, window_starts
+from .positions import Alibi, ConvStack, Sinusoids
 from .pretraining import D2VForPreTraining, D2VPreTrainingOutput
+from .recurrent import RecurrentEncoder
 from .transformer import Encoder
 
-logger = logging.get_logger("transformers.d2v")
+WINDOWS_AT_ONCE = 8  # of a long clip that is being classified
 
 
 class D2VAudioPreTrainedModel(D2VPreTrainedModel):
@@ -28,40 +33,49 @@ class D2VAudioPreTrainedModel(D2VPreTrainedModel):
     input_modalities = "audio"
 
     def freeze_feature_encoder(self) -> None:
-        """Stops the front end's convolutions from learning."""
-        self.base_model.frontend.convs.requires_grad_(False)
-        self.base_model.frontend.conv_norms.requires_grad_(False)
+        """Stops the front end's convolutions, if it has any, from learning."""
+        for name, weight in self.base_model.frontend.named_parameters():
+            if name.startswith("conv"):
+                weight.requires_grad = False
 
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if isinstance(module, AudioFrontend):
             for conv in module.convs:
                 init.kaiming_normal_(conv.weight)
+        elif isinstance(module, PatchFrontend):
+            init.xavier_uniform_(module.projection.weight)
         elif isinstance(module, D2VAudioModel) and module.mask_token is not None:
             init.uniform_(module.mask_token)
         elif isinstance(module, D2VAudioForCTC):
             init.xavier_uniform_(module.lm_head.weight)
             init.zeros_(module.lm_head.bias)
+        elif isinstance(module, D2VAudioForSequenceClassification):
+            self._init_linear(*filter(None, [module.classifier, module.attention]))
+            if module.layer_weights is not None:
+                init.zeros_(module.layer_weights)
+
+    def frames(self, tokens: Tensor) -> Tensor:
+        """One vector for each step in time: the patches of a step are averaged, and the class token is left out."""
+        tokens = tokens[:, self.config.num_class_tokens :]
+        return tokens.unflatten(1, (-1, self.config.columns())).mean(2) if self.config.is_grid else tokens
 
 
-class D2VAudioModel(D2VAudioPreTrainedModel):
-    """The encoder: normalised mono audio in, one vector a frame out."""
+class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
+    """The encoder: mono audio in, one vector out for each frame, or for the class token and each patch."""
 
     def __init__(self, config: D2VAudioConfig) -> None:
-        super().__init__(config)
-        width = config.hidden_size
-        positions = ConvStack(
-            width,
-            width,
-            config.num_conv_pos_embeddings,
-            config.conv_pos_kernel_size,
-            config.num_conv_pos_embedding_groups,
-        )
-        self.frontend = AudioFrontend(config)
-        self.dropout = Dropout(config.feat_proj_dropout)
-        self.mask_token = None if config.drop_masked_tokens else nn.Parameter(torch.empty(width))
-        self.encoder = Encoder(config, positions, Alibi(config.num_attention_heads) if config.use_alibi else None)
-        self.post_init()
+        parts: tuple[nn.Module, nn.Module]
+        if not config.is_transformer:
+            parts = CnnFrontend(config), RecurrentEncoder(config)
+        elif config.is_grid:
+            parts = PatchFrontend(config), Encoder(config, Sinusoids(config))
+        else:
+            shape = config.num_conv_pos_embeddings, config.conv_pos_kernel_size, config.num_conv_pos_embedding_groups
+            positions = ConvStack(config.hidden_size, config.hidden_size, *shape, norm=config.conv_pos_norm)
+            alibi = Alibi(config.num_attention_heads, config.num_class_tokens) if config.use_alibi else None
+            parts = AudioFrontend(config), Encoder(config, positions, alibi)
+        super().__init__(config, *parts, mask_token=config.is_transformer and not config.drop_masked_tokens)
 
     @can_return_tuple
     def forward(
@@ -72,23 +86,25 @@ class D2VAudioModel(D2VAudioPreTrainedModel):
         mask_seeds: Tensor | None = None,
     ) -> BaseModelOutput:
         """In training mode, times and channels are masked as the config says; `mask_seeds` fixes each row's masks."""
-        x, valid = self.frontend(input_values, attention_mask)
-        if self.training:
-            x = self._augment(self.dropout(x), valid, mask_seeds)
-        wanted = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        encoded = self.encoder(x, valid, output_hidden_states=wanted)
+        augment = partial(self._augment, mask_seeds) if self.training else None
+        if self.config.reads_plane:  # as in SpecAugment, the masks fall on the spectrogram
+            x, valid = self.frontend(input_values, attention_mask, augment)
+            x = self.dropout(x)
+        else:
+            x, valid = self.frontend(input_values, attention_mask)
+            x = augment(self.dropout(x), valid) if augment else x
+        encoded = self.encode(x, valid, output_hidden_states)
         return BaseModelOutput(last_hidden_state=encoded.output, hidden_states=tuple(encoded.hidden_states) or None)
 
-    def _augment(self, x: Tensor, valid: Tensor | None, mask_seeds: Tensor | None) -> Tensor:
+    def _augment(self, mask_seeds: Tensor | None, x: Tensor, valid: Tensor | None) -> Tensor:
         config, (batch, length, width) = self.config, x.shape
         seeds = draw_seeds(batch) if mask_seeds is None else mask_seeds.tolist()
         if config.mask_time_prob:
             masker = partial(span_mask, prob=config.mask_time_prob, length=config.mask_time_length)
             mask = draw_masks(masker, [length] * batch if valid is None else valid.sum(1).tolist(), length, seeds)
-            fill = torch.randn_like(x) * config.mask_noise_std if self.mask_token is None else self.mask_token
+            noisy = self.mask_token is None or config.reads_plane
+            fill: Any = torch.randn_like(x) * config.mask_noise_std if noisy else self.mask_token
             x = torch.where(mask[..., None].to(x.device), fill.to(x.dtype), x)
-        elif self.mask_token is not None:
-            x = x + 0 * self.mask_token.to(x.dtype)  # distributed training waits for every weight's gradient
         if config.mask_feature_prob:
             masker = partial(span_mask, prob=config.mask_feature_prob, length=config.mask_feature_length, at_least=0)
             mask = draw_masks(masker, [width] * batch, width, [seed + 1 for seed in seeds])
@@ -112,18 +128,12 @@ class D2VAudioForPreTraining(D2VAudioPreTrainedModel, D2VForPreTraining):
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
     ) -> D2VPreTrainingOutput:
-        """Draws its own masks unless given `bool_masked_pos`, `[batch * views, frames]`.
-
-        `labels` and `return_loss` are not read. `Trainer` counts the collator's `labels` to get `num_items_in_batch`,
-        and reports a validation loss for a model that has `return_loss`.
-        """
+        """See `pretrain`."""
         return self.pretrain(input_values, attention_mask, bool_masked_pos, num_items_in_batch)
 
 
 class D2VAudioForCTC(D2VAudioPreTrainedModel):
     """The encoder and a linear head that spells. The blank is `config.pad_token_id`."""
-
-    accepts_loss_kwargs = True
 
     def __init__(self, config: D2VAudioConfig) -> None:
         super().__init__(config)
@@ -152,28 +162,98 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
         ]:
             raise TypeError(f"D2VAudioForCTC does not take {unknown[0]}")
         encoded = self.d2v(input_values, attention_mask, output_hidden_states, mask_seeds, return_dict=True)
-        logits = self.lm_head(self.dropout(encoded.last_hidden_state))
-        samples = torch.full((len(logits),), input_values.shape[1]) if attention_mask is None else attention_mask.sum(1)
-        frames = self.config.num_frames(samples).to(logits.device)
-
+        logits = self.lm_head(self.dropout(self.frames(encoded.last_hidden_state)))
+        frames = self.config.num_frames(_lengths(input_values, attention_mask))
         loss = None
         if labels is not None:
             count = (frames > 0).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
-            loss = self._summed_loss(logits, frames, labels) / count.clamp(min=1)
+            loss = summed_ctc_loss(self.config, logits, frames, labels) / count.clamp(min=1)
         if attention_mask is not None:
-            # Pipelines decode the padded frames too, so those must read as blank.
-            padded = torch.arange(logits.shape[1], device=logits.device) >= frames[:, None]
-            spelling = torch.arange(logits.shape[2], device=logits.device) != self.config.pad_token_id
-            logits = torch.where(padded[..., None], -1e4 * spelling.to(logits.dtype), logits)
+            logits = blank_on_padding(self.config, logits, frames)
         return CausalLMOutput(loss=loss, logits=logits, hidden_states=encoded.hidden_states)
 
-    def _summed_loss(self, logits: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
-        if labels.numel() and (top := int(labels.max())) >= self.config.vocab_size:
-            raise ValueError(f"the labels need a vocabulary of {top + 1}, but vocab_size is {self.config.vocab_size}")
-        real = (labels >= 0) & (labels != self.config.pad_token_id)
-        needed = real.sum(1) + (real[:, 1:] & (labels[:, 1:] == labels[:, :-1])).sum(1)
-        if rows := (needed > frames).nonzero().flatten().tolist():
-            logger.warning(f"Rows {rows} of this batch have fewer frames than their labels need, and add no loss.")
-        log_probs = logits.float().log_softmax(-1).transpose(0, 1)
-        blank = self.config.pad_token_id
-        return F.ctc_loss(log_probs, labels[real], frames, real.sum(1), blank, reduction="sum", zero_infinity=True)
+
+@dataclass
+class D2VAudioClassifierOutput(ModelOutput):
+    """`frame_logits`, given on request, are `[batch, frames, labels]`: the scores before they are pooled."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    frame_logits: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+
+
+class D2VAudioForSequenceClassification(D2VAudioPreTrainedModel):
+    """One class, any number of tags, or numbers for each clip, by `config.problem_type`."""
+
+    def __init__(self, config: D2VAudioConfig) -> None:
+        super().__init__(config)
+        width, inner = config.hidden_size, config.classifier_proj_size
+        self.d2v = D2VAudioModel(config)
+        layers = config.num_hidden_layers + 1
+        self.layer_weights = nn.Parameter(torch.empty(layers)) if config.use_weighted_layer_sum else None
+        self.classifier_norm = nn.LayerNorm(width) if config.pooling == "cls" else nn.Identity()
+        self.dropout = Dropout(config.final_dropout)
+        self.projector = Linear(width, inner) if inner else nn.Identity()
+        self.classifier = Linear(inner or width, config.num_labels)
+        self.attention = Linear(inner or width, config.num_labels) if config.pooling == "attention" else None
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_values: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        output_frame_logits: bool = False,
+        mask_seeds: Tensor | None = None,
+        num_items_in_batch: Tensor | int | None = None,
+    ) -> D2VAudioClassifierOutput:
+        """In evaluation, a clip longer than `config.window_seconds` is heard in windows, unless frames are wanted."""
+        config, lengths = self.config, _lengths(input_values, attention_mask)
+        states = config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        whole = self.training or states or output_frame_logits or torch.compiler.is_exporting()
+        frame_logits = hidden_states = None
+        if whole or not config.window_seconds or lengths.max() <= config.window_samples:
+            logits, frame_logits, hidden_states = self._classify(input_values, attention_mask, states, mask_seeds)
+        else:
+            clips = zip(input_values, lengths.tolist(), strict=True)
+            logits = torch.stack([self._classify_in_windows(clip[:length]) for clip, length in clips])
+        loss = classification_loss(config, logits, labels, num_items_in_batch)
+        return D2VAudioClassifierOutput(loss, logits, frame_logits if output_frame_logits else None, hidden_states)
+
+    def _classify(
+        self, audio: Tensor, attention_mask: Tensor | None, states: bool = False, mask_seeds: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Any]:
+        config = self.config
+        encoded = self.d2v(
+            audio, attention_mask, states or self.layer_weights is not None, mask_seeds, return_dict=True
+        )
+        tokens = encoded.last_hidden_state
+        if self.layer_weights is not None:
+            tokens = sum(
+                w * state for w, state in zip(self.layer_weights.softmax(0), encoded.hidden_states, strict=True)
+            )
+        frames = self.frames(tokens)
+        x = self.projector(self.dropout(self.classifier_norm(tokens[:, :1] if config.pooling == "cls" else frames)))
+        frame_logits, valid = self.classifier(x).float().expand(-1, frames.shape[1], -1), None
+        if attention_mask is not None:
+            valid = torch.arange(frames.shape[1], device=x.device) < config.num_frames(attention_mask.sum(1))[:, None]
+        logits = pool_frames(config.pooling, frame_logits, self.attention(x) if self.attention else None, valid)
+        return logits, frame_logits, encoded.hidden_states if states else None
+
+    def _classify_in_windows(self, clip: Tensor) -> Tensor:
+        size = self.config.window_samples
+        starts, logits = window_starts(len(clip), size), []
+        for first in range(0, len(starts), WINDOWS_AT_ONCE):
+            windows = torch.stack([clip[start : start + size] for start in starts[first : first + WINDOWS_AT_ONCE]])
+            if self.config.do_normalize and len(starts) > 1:  # each by itself, as in training
+                windows = F.layer_norm(windows, windows.shape[1:], eps=1e-7)
+            logits.append(self._classify(windows, None)[0])
+        return pool_windows(self.config, torch.cat(logits), [min(start + size, len(clip)) for start in starts])
+
+
+def _lengths(audio: Tensor, attention_mask: Tensor | None) -> Tensor:
+    whole = torch.full(audio.shape[:1], audio.shape[1], device=audio.device)
+    return whole if attention_mask is None else attention_mask.sum(1)

@@ -1,10 +1,12 @@
 """What the student predicts, and how it is scored."""
 
+from functools import partial
+
 import torch.nn.functional as F
 from torch import Tensor
 
 from .configuration import D2VConfig, Norm
-from .masking import time_mean
+from .padding import time_mean
 
 
 def instance_norm(x: Tensor, valid: Tensor | None) -> Tensor:
@@ -25,10 +27,11 @@ def make_targets(config: D2VConfig, features: list[Tensor], valid: Tensor | None
     return _normalise(sum(others, first) / len(features), valid, config.target_norms)
 
 
-def summed_loss(config: D2VConfig, predictions: Tensor, targets: Tensor) -> Tensor:
-    """L2, or Smooth L1 if `loss_beta` is positive, summed over positions and channels."""
-    if config.loss_beta:
-        error = F.smooth_l1_loss(predictions.float(), targets, reduction="sum", beta=config.loss_beta)
+def summed_loss(config: D2VConfig, predictions: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+    """L2, or Smooth L1 if `loss_beta` is positive, summed over channels and over rows, which `weights` may weigh."""
+    loss = partial(F.smooth_l1_loss, beta=config.loss_beta) if config.loss_beta else F.mse_loss
+    if weights is None:
+        error = loss(predictions.float(), targets, reduction="sum")
     else:
-        error = F.mse_loss(predictions.float(), targets, reduction="sum")
+        error = (loss(predictions.float(), targets, reduction="none").sum(1) * weights).sum()
     return error * (config.hidden_size**-0.5 if config.loss_scale is None else config.loss_scale)

@@ -1,39 +1,118 @@
-"""How a sequence model learns where its tokens are: convolutions added to the input, and ALiBi in the attention."""
+"""How a model learns where its tokens are: vectors added to the input, and biases added to the attention scores.
+
+The first kind takes `(x, valid)`. The second takes each token's place before any were dropped, and the full count.
+"""
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .kernels import Conv
-from .masking import blank
+from .kernels import Conv, GridConv
+from .padding import blank
 
 
 class ConvStack(nn.Module):
     """Same-length stages of grouped convolution, parameter-free norm and GELU. Positions and decoder are both this."""
 
-    def __init__(self, inputs: int, width: int, depth: int, kernel: int, groups: int, residual: bool = False) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        width: int,
+        depth: int,
+        kernel: int,
+        groups: int,
+        residual: bool = False,
+        norm: bool = True,
+        grid: bool = False,
+    ) -> None:
         super().__init__()
-        self.residual = residual
+        self.residual, self.norm, self.grid = residual, norm, grid
         self.convs = nn.ModuleList(
-            Conv(width if i else inputs, width, kernel, padding=kernel // 2, groups=groups) for i in range(depth)
+            (GridConv if grid else Conv)(width if i else inputs, width, kernel, padding=kernel // 2, groups=groups)
+            for i in range(depth)
         )
 
-    def forward(self, x: Tensor, valid: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, valid: Tensor | None, columns: int = 1) -> Tensor:
+        length = x.shape[1]
         for conv in self.convs:
-            # Every stage writes into the padding, so every stage must clear it first.
-            y = conv(blank(x, valid))
-            if y.shape[1] > x.shape[1]:  # an even kernel
-                y = y[:, :-1]
-            y = F.gelu(F.layer_norm(y, y.shape[-1:]))
-            x = x + y if self.residual and x.shape == y.shape else y
+            # Every stage writes into the padding, so every stage must clear it first. An even kernel adds a token.
+            y = blank(x, valid)
+            if self.grid:
+                y = conv(y.unflatten(1, (-1, columns)))[:, : length // columns, :columns].flatten(1, 2)
+            else:
+                y = conv(y)
+                y = y if conv.kernel_size[0] % 2 else y[:, :-1]
+            y = F.gelu(F.layer_norm(y, y.shape[-1:]) if self.norm else y)
+            x = x + y if self.residual and x.shape[-1] == y.shape[-1] else y
         return x
+
+
+def sinusoids(rows: int, columns: int, width: int, side: int | None = None, device: Any = None) -> Tensor:
+    """`[rows * columns, width]`, column first. With a `side`, the grid is stretched over a square of that side."""
+    rates = 10_000 ** -(torch.arange(width // 4, device=device) / (width // 4))
+
+    def axis(count: int) -> Tensor:
+        angles = ((torch.arange(count, device=device) + 0.5) * (side / count if side else 1) - 0.5)[:, None] * rates
+        return torch.cat([angles.sin(), angles.cos()], dim=1)
+
+    return torch.cat(torch.broadcast_tensors(axis(columns)[None], axis(rows)[:, None]), dim=2).flatten(0, 1)
+
+
+class Sinusoids(nn.Module):
+    def __init__(self, config: Any, side: int | None = None) -> None:
+        super().__init__()
+        self.config, self.side = config, side
+
+    def forward(self, x: Tensor, valid: Tensor | None) -> Tensor:
+        columns = self.config.columns(x.shape[1])
+        return sinusoids(x.shape[1] // columns, columns, x.shape[2], self.side, x.device).to(x.dtype)
+
+
+def resized(table: Tensor, side: int, new_side: int) -> Tensor:
+    """Interpolates a square table, `[side * side, channels]`."""
+    if side == new_side:
+        return table
+    image = table.T.reshape(1, -1, side, side).float()
+    return F.interpolate(image, (new_side, new_side), mode="bicubic", align_corners=False)[0].flatten(1).T.to(table)
+
+
+class LearnedPositions(nn.Module):
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+        self.table = nn.Parameter(torch.empty(config.position_grid**2, config.hidden_size))
+
+    def forward(self, x: Tensor, valid: Tensor | None) -> Tensor:
+        return resized(self.table, self.config.position_grid, self.config.columns(x.shape[1]))
+
+
+class RelativeBias(nn.Module):
+    """A learned score for each offset between two patches. The last three rows are for the class token."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+        self.table = nn.Parameter(torch.empty((2 * config.position_grid - 1) ** 2 + 3, config.num_attention_heads))
+
+    def forward(self, places: Tensor, length: int) -> Tensor:
+        side = self.config.columns(length)
+        span = 2 * side - 1
+        table = torch.cat([resized(self.table[:-3], 2 * self.config.position_grid - 1, span), self.table[-3:]])
+        spots = places // side * span + places % side
+        index = spots[:, :, None] - spots[:, None, :] + (side - 1) * (span + 1)
+        index = F.pad(F.pad(index, (0, 0, 1, 0), value=span**2), (1, 0), value=span**2 + 1)
+        index[:, 0, 0] += 1
+        return table.T.index_select(1, index.flatten()).unflatten(1, index.shape).transpose(0, 1)
 
 
 class Alibi(nn.Module):
     """An attention penalty that grows with distance, at a learned scale for each head."""
 
-    def __init__(self, num_heads: int) -> None:
+    def __init__(self, num_heads: int, class_tokens: int = 0) -> None:
         super().__init__()
+        self.class_tokens = class_tokens  # they have no place, and so no penalty
         self.scale = nn.Parameter(torch.ones(num_heads))
 
     def slopes(self) -> Tensor:
@@ -42,8 +121,7 @@ class Alibi(nn.Module):
         heads = torch.arange(1, len(self.scale) + 1, device=self.scale.device)
         return 2 ** (-8 / power * torch.where(heads <= power, heads, heads - power - 0.5))
 
-    def forward(self, places: Tensor) -> Tensor:
-        """`[batch, heads, time, time]` for tokens that stood at `places` before any were dropped."""
+    def forward(self, places: Tensor, length: int = 0) -> Tensor:
         rates = self.scale.float().clamp(min=0) * self.slopes()
         distance = (places[:, None, :, None] - places[:, None, None, :]).abs().float()
-        return -rates[:, None, None] * distance
+        return -rates[:, None, None] * F.pad(distance, (self.class_tokens, 0, self.class_tokens, 0))

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from transformers.utils import ModelOutput
 
-from .base import D2VPreTrainedModel
+from .base import D2VEncoderModel, D2VPreTrainedModel
 from .configuration import D2VConfig
-from .kernels import Dropout, Linear
-from .masking import Selection, draw_masks, draw_seeds, pretraining_masker
+from .kernels import Dropout, Linear, noise
+from .masking import draw_masks, draw_seeds, pretraining_masker
 from .objective import make_targets, summed_loss
+from .padding import Selection, time_mean
 from .positions import ConvStack
 from .teacher import Teacher
 
@@ -31,7 +32,7 @@ class PredictionHead(nn.Module):
 
     def __init__(self, config: D2VConfig) -> None:
         super().__init__()
-        self.noise_std = config.mask_noise_std
+        self.config = config
         self.dropout = Dropout(config.decoder_dropout if config.decoder_layers else 0.0)
         self.decoder = ConvStack(
             config.hidden_size,
@@ -40,6 +41,7 @@ class PredictionHead(nn.Module):
             config.decoder_kernel,
             config.decoder_groups,
             config.decoder_residual,
+            grid=config.is_grid,
         )
         first = config.decoder_size if config.decoder_layers else config.hidden_size
         widths = pairwise([first, *config.projection_sizes, config.hidden_size])
@@ -49,18 +51,19 @@ class PredictionHead(nn.Module):
         """`masked` holds the places to predict, counted through the flattened batch."""
         x = self.dropout(x)
         if kept is not None:
-            noise = x.new_zeros(len(x), length, x.shape[-1])
-            x = kept.scatter(x, noise.normal_(std=self.noise_std) if self.noise_std else noise)
-        return self.projection(self.decoder(x, valid).flatten(0, 1).index_select(0, masked))
+            x = kept.scatter(x, noise(x, (len(x), length, x.shape[-1]), self.config.mask_noise_std))
+        x = self.decoder(x, valid, self.config.columns(length))
+        return self.projection(x.flatten(0, 1).index_select(0, masked))
 
 
 class D2VForPreTraining(D2VPreTrainedModel):
-    """A student (`d2v`, with a `frontend`, an `encoder` and a `mask_token`), its predictor and its teacher."""
+    """A student (`d2v`), its predictor and its teacher."""
 
     _keep_in_fp32_modules_strict = ["teacher.encoder", "teacher.frontend"]
-    accepts_loss_kwargs = True
 
-    def __init__(self, config: D2VConfig, student: D2VPreTrainedModel) -> None:
+    def __init__(self, config: D2VConfig, student: D2VEncoderModel) -> None:
+        if not config.is_transformer:
+            raise ValueError("data2vec pretrains Transformers; a crnn is trained from scratch, with a head")
         super().__init__(config)
         self.d2v = student
         self.predictor = PredictionHead(config)
@@ -94,46 +97,64 @@ class D2VForPreTraining(D2VPreTrainedModel):
         if self.teacher.frontend is not None:
             tokens = self.teacher.frontend(inputs, attention_mask)
         x, valid = tokens or self.d2v.frontend(inputs, attention_mask)
+        config, encoder = self.config, self.teacher.encoder
         if not torch.is_autocast_enabled(x.device.type):
-            x = x.to(self.teacher.encoder.norm.weight.dtype)
-        features = self.teacher.encoder(x, valid, top_features=self.config.average_top_k_layers).features
-        return make_targets(self.config, features, valid)
+            x = x.to(encoder.dtype)
+        features = encoder(x, valid, top_features=config.average_top_k_layers, window=config.teacher_window).features
+        return make_targets(config, features, valid)
 
     def pretrain(
-        self, inputs: Tensor, attention_mask: Tensor | None, mask: Tensor | None, num_items: Tensor | int | None
+        self,
+        inputs: Tensor,
+        attention_mask: Tensor | None,
+        mask: Tensor | None,
+        num_items: Tensor | int | None,
+        corrupted: Tensor | None = None,
     ) -> D2VPreTrainingOutput:
-        """`num_items` counts the masked positions of the whole optimizer step, if this batch is only a part of it."""
+        """Each modality's `forward`. It draws its own masks unless given `bool_masked_pos`, `[batch * views, tokens]`.
+
+        `num_items` counts the masked positions of the whole optimizer step, if this batch is only a part of it.
+        `Trainer` gets that from the collator's `labels`, and reports a validation loss for a `forward` that has
+        `return_loss`; neither is read here. `corrupted` are inputs for the student that hide the masked tokens already.
+        """
+        config, student = self.config, self.d2v
         if torch.is_grad_enabled():
-            self.teacher.follow(self.d2v)
-            self.teacher.check_following(self.d2v)
-        x, valid = tokens = self.d2v.frontend(inputs, attention_mask)
+            self.teacher.follow(student)
+            self.teacher.check_following(student)
+        x, valid = tokens = student.frontend(inputs, attention_mask)
         targets = self.compute_targets(inputs, attention_mask, tokens)
 
         batch, length = x.shape[:2]
-        mask = self._checked_mask(mask, valid, batch, length).to(x.device)
+        mask = self.masks(mask, valid, batch, length).to(x.device)
         views = len(mask) // batch
-        x = self.d2v.dropout(x).repeat_interleave(views, dim=0)
-        if valid is not None:
-            valid = valid.repeat_interleave(views, dim=0)
-            mask = mask & valid
-        kept = None
-        if self.config.drop_masked_tokens:
-            kept = Selection.of(~mask if valid is None else valid & ~mask)
-        x = torch.where(mask[..., None], 0.0 if kept else self.d2v.mask_token.to(x.dtype), x)
+        viewed = None if valid is None else valid.repeat_interleave(views, dim=0)
+        mask = mask if viewed is None else mask & viewed
+        kept = Selection.of(~mask if viewed is None else viewed & ~mask) if config.drop_masked_tokens else None
+        if corrupted is None:
+            fill = 0.0 if student.mask_token is None else student.mask_token.to(x.dtype)
+            x = torch.where(mask.view(batch, views, length, 1), fill, student.dropout(x)[:, None]).flatten(0, 1)
+        else:
+            x = student.dropout(student.frontend(corrupted, None)[0])
 
         rows, places = mask.nonzero(as_tuple=True)
-        output = self.d2v.encoder(x, valid, kept).output
-        predictions = self.predictor(output, valid, kept, rows * length + places, length)
-        targets = targets[rows // views, places]
+        output = student.encoder(x, viewed, kept).output
+        extra = config.num_class_tokens
+        predictions = self.predictor(output[:, extra:], viewed, kept, rows * length + places, length)
+        wanted = targets[rows // views, places]
+        loss = summed_loss(config, predictions, wanted)
+        if config.cls_loss_weight:
+            # Weighing a view by its masked tokens makes this a mean over views, however the step is split.
+            summary = time_mean(targets, valid)[:, 0].repeat_interleave(views, dim=0)
+            loss = loss + config.cls_loss_weight * summed_loss(config, output[:, :extra].mean(1), summary, mask.sum(1))
         count = torch.as_tensor(len(rows) if num_items is None else num_items).clamp(min=1)
-        return D2VPreTrainingOutput(summed_loss(self.config, predictions, targets) / count, predictions, targets)
+        return D2VPreTrainingOutput(loss / count, predictions, wanted)
 
-    def _checked_mask(self, mask: Tensor | None, valid: Tensor | None, batch: int, length: int) -> Tensor:
-        if mask is None:
+    def masks(self, given: Tensor | None, valid: Tensor | None, batch: int, length: int) -> Tensor:
+        if given is None:
             sizes = [length] * batch if valid is None else valid.sum(1).tolist()
             return draw_masks(pretraining_masker(self.config), sizes, length, draw_seeds(batch))
-        if mask.ndim != 2 or len(mask) % batch or mask.shape[1] != length:
-            raise ValueError(f"bool_masked_pos must be [{batch} * views, {length}], not {list(mask.shape)}")
-        if getattr(self, "_is_replica", False) and len(mask) != batch * self.config.num_views:
-            raise ValueError("DataParallel parted clips from their masks; launch with torchrun, or drop the last batch")
-        return mask.bool()
+        if given.ndim != 2 or len(given) % batch or given.shape[1] != length:
+            raise ValueError(f"bool_masked_pos must be [{batch} * views, {length}], not {list(given.shape)}")
+        if getattr(self, "_is_replica", False) and len(given) != batch * self.config.num_views:
+            raise ValueError("DataParallel parted rows from their masks; launch with torchrun, or drop the last batch")
+        return given.bool().contiguous()

@@ -71,7 +71,7 @@ class Teacher(nn.Module):
         sources = dict(student.named_parameters())
         averaged, towards = list[Tensor](), list[Tensor]()
         for name, weight in self.named_parameters():
-            if name.startswith(shared):
+            if f"{name}.".startswith(shared):
                 weight.copy_(sources[name])
             else:
                 averaged.append(weight)

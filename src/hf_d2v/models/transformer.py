@@ -1,7 +1,8 @@
-"""The one Transformer that serves as student and teacher."""
+"""The one Transformer that serves as student and teacher, for every modality."""
 
+from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,51 +11,95 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration import D2VConfig
 from .kernels import Dropout, Linear, attend
-from .masking import Selection
+from .padding import Selection, unless_full
+
+
+def deepnorm_constants(layers: int) -> tuple[float, float]:
+    """DeepNet's weight on the residual, and its gain on the initial weights, for an encoder."""
+    return (2 * layers) ** 0.25, (8 * layers) ** -0.25
 
 
 class Block(GradientCheckpointingLayer):
-    """A post-norm block. Returns its output, and the feed-forward output that data2vec takes its targets from."""
+    """Returns its output, and the feature that the targets are made of."""
 
-    def __init__(self, config: D2VConfig) -> None:
+    def __init__(self, config: D2VConfig, depth: int, attention_bias: nn.Module | None = None) -> None:
         super().__init__()
-        width = config.hidden_size
-        self.num_heads = config.num_attention_heads
-        self.attention_dropout = config.attention_dropout
+        width, layers = config.hidden_size, config.num_hidden_layers
+        self.config, self.depth = config, depth
+        self.residual_weight = deepnorm_constants(layers)[0] if config.deepnorm else 1.0
+        self.drop_path = config.drop_path_rate * depth / max(1, layers - 1)
         self.qkv = Linear(width, 3 * width)
         self.out = Linear(width, width)
         self.attention_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.fc1 = Linear(width, config.intermediate_size)
         self.fc2 = Linear(config.intermediate_size, width)
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
+        self.attention_scale, self.output_scale = (
+            nn.Parameter(torch.empty(width)) if config.layer_scale_init_value else None for _ in range(2)
+        )
+        self.attention_bias = attention_bias  # its own; the encoder adds it to the shared one
         self.dropout = Dropout(config.hidden_dropout)
         self.activation_dropout = Dropout(config.activation_dropout)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        query, key, value = (t.transpose(1, 2) for t in self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).unbind(2))
-        attended = attend(query, key, value, bias, self.attention_dropout if self.training else 0.0)
-        x = self.attention_norm(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
-        feature = self.fc2(self.activation_dropout(F.gelu(self.fc1(x))))
-        return self.output_norm(x + self.dropout(feature)), feature
+        first = self.config.norm_first
+        attended = self._attend(self.attention_norm(x) if first else x, bias)
+        x = self._add(x, attended, self.attention_scale)
+        x = x if first else self.attention_norm(x)
+        fed = self.fc2(self.activation_dropout(F.gelu(self.fc1(self.output_norm(x) if first else x))))
+        summed = self._add(x, fed, self.output_scale)
+        output = summed if first else self.output_norm(summed)
+        features = {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": output}
+        return output, features[self.config.target_feature]
+
+    def _attend(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        parts = self.qkv(x).unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
+        query, key, value = (part.transpose(1, 2) for part in parts)
+        attended = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
+        return self.out(attended.transpose(1, 2).flatten(2))
+
+    def _add(self, x: Tensor, branch: Tensor, scale: Tensor | None) -> Tensor:
+        branch = self.dropout(branch)
+        if self.training and self.drop_path:
+            kept = x.new_empty(len(x), 1, 1).bernoulli_(1 - self.drop_path) / (1 - self.drop_path)
+            scale = kept if scale is None else kept * scale
+        if scale is None:
+            return torch.add(branch, x, alpha=self.residual_weight)
+        return torch.addcmul(x * self.residual_weight if self.config.deepnorm else x, branch.to(x.dtype), scale)
 
 
 class Encoded(NamedTuple):
-    output: Tensor
+    output: Tensor  # the class token first, if there is one
     hidden_states: list[Tensor]  # the input of the first block, then the output of each; filled on request
-    features: list[Tensor]  # the feed-forward outputs of the top blocks
+    features: list[Tensor]  # the target features of the top blocks, without the class token
 
 
 class Encoder(nn.Module):
-    """Positions, then a stack of blocks. A modality supplies `positions`, and may supply an `attention_bias`."""
+    """Positions, a class token and a stack of blocks. A modality supplies its positions and attention biases."""
 
-    def __init__(self, config: D2VConfig, positions: nn.Module, attention_bias: nn.Module | None) -> None:
+    def __init__(
+        self,
+        config: D2VConfig,
+        positions: nn.Module | None = None,
+        attention_bias: nn.Module | None = None,
+        layer_biases: Sequence[nn.Module] = (),
+    ) -> None:
         super().__init__()
-        self.layerdrop = config.layerdrop
+        self.config = config
         self.positions = positions
         self.attention_bias = attention_bias
-        self.norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        extra = config.num_class_tokens
+        self.class_token = nn.Parameter(torch.empty(extra, config.hidden_size)) if extra else None
+        self.norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps) if config.encoder_norm else None
         self.dropout = Dropout(config.hidden_dropout)
-        self.layers = nn.ModuleList(Block(config) for _ in range(config.num_hidden_layers))
+        self.layers: Any = nn.ModuleList(
+            Block(config, depth, layer_biases[depth] if layer_biases else None)
+            for depth in range(config.num_hidden_layers)
+        )
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.layers[0].attention_norm.weight.dtype
 
     def forward(
         self,
@@ -62,37 +107,57 @@ class Encoder(nn.Module):
         valid: Tensor | None,
         kept: Selection | None = None,
         top_features: int = 0,
+        window: int | None = None,
         output_hidden_states: bool = False,
     ) -> Encoded:
-        """Encodes `[batch, time, width]`. `valid` is false on padding; with `kept`, only those tokens go on."""
-        x = x + self.positions(x, valid)
-        places = torch.arange(x.shape[1], device=x.device)[None]
+        """Encodes `[batch, time, width]`. With `kept`, only those tokens go on. `window` limits the attention."""
+        config, length, extra = self.config, x.shape[1], self.config.num_class_tokens
+        if self.positions is not None:
+            x = x + self.positions(x, valid)
+        places = torch.arange(length, device=x.device)[None]
         if kept is not None:
-            x, places, valid = kept.gather(x), kept.places, kept.valid
-        x = self.dropout(self.norm(x))
-        bias = self._bias(places, valid)
+            x, places, valid = kept.gather(x), kept.places, unless_full(kept.valid)
+        if self.class_token is not None:
+            x = torch.cat([self.class_token.to(x.dtype).expand(x.shape[0], -1, -1), x], dim=1)
+        if config.norm_first:
+            x = x.to(self.dtype)  # no norm renews this sum, so it must not be rounded to 16 bits
+        elif self.norm is not None:
+            x = self.norm(x)
+        x = self.dropout(x)
+        bias = self._bias(places, length, valid, window)
 
         hidden_states, features = [x] if output_hidden_states else [], []
         for depth, layer in enumerate(self.layers):
-            if self.training and self.layerdrop and torch.rand(()) < self.layerdrop:
+            if self.training and config.layerdrop and torch.rand(()) < config.layerdrop:
                 # Distributed training waits for a gradient of every weight, so a skipped block gets zeros.
                 unused = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
                 x = x + 0 * sum(weight.view(-1)[0] for weight in unused)
             else:
-                x, feature = layer(x, bias)
+                own = layer.attention_bias(places, length) if layer.attention_bias else None
+                x, feature = layer(x, bias if own is None else own if bias is None else own + bias)
                 if depth >= len(self.layers) - top_features:
-                    features.append(feature)
+                    features.append(feature[:, extra:])
             if output_hidden_states:
                 hidden_states.append(x)
+        if config.norm_first and self.norm is not None:
+            x = self.norm(x)
+            hidden_states[-1:] = [x] * output_hidden_states
         return Encoded(x, hidden_states, features)
 
-    def _bias(self, places: Tensor, valid: Tensor | None) -> Tensor | None:
+    def _bias(self, places: Tensor, length: int, valid: Tensor | None, window: int | None) -> Tensor | None:
         """What every block adds to its attention scores, in the precision those scores will have."""
-        device = places.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.norm.weight.dtype
-        bias = None if self.attention_bias is None else self.attention_bias(places).to(dtype)
-        if valid is None:
+        device, extra = places.device.type, self.config.num_class_tokens
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.dtype
+        bias = None if self.attention_bias is None else self.attention_bias(places, length).to(dtype)
+        seen = None if valid is None else F.pad(valid, (extra, 0), value=True)[:, None, None]
+        if window is not None:
+            columns = self.config.columns(length)
+            rows, across = ((at[:, :, None] - at[:, None]).abs() for at in (places // columns, places % columns))
+            # All see the class token, which sees only itself: otherwise it would carry news from outside the window.
+            near = F.pad(F.pad(torch.maximum(rows, across) <= window, (0, 0, extra, 0)), (extra, 0), value=True)
+            seen = near[:, None] if seen is None else near[:, None] & seen
+        if seen is None:
             return bias
         # Finite, so that a row with no valid token gives numbers too. Half the range leaves room for the scores.
         floor = torch.tensor(torch.finfo(dtype).min / 2, dtype=dtype)
-        return torch.where(valid[:, None, None], 0.0 if bias is None else bias, floor)
+        return torch.where(seen, 0.0 if bias is None else bias, floor)

@@ -1,66 +1,90 @@
 """Recipes: flat YAML files of training settings and model fields. One may build on another with `extends`."""
 
 import difflib
-import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, Literal, get_origin
 
 import yaml
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from ..errors import UserError
 from ..files import read_text
-from ..models.configuration import D2VAudioConfig, D2VConfig
-from .settings import FinetuneSettings, PretrainSettings
+from ..models.registry import CONFIGS
+from .settings import schema
 
 _FOLDER = Path(__file__).parent
-_TASKS: dict[str, Any] = {"pretrain": PretrainSettings, "finetune": FinetuneSettings}
-MODEL_FIELDS = inspect.get_annotations(D2VConfig) | inspect.get_annotations(D2VAudioConfig)
-del MODEL_FIELDS["format_version"]
-# The fields that the encoder's weights were trained for, which no recipe may change.
-ARCHITECTURE = [
-    *("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "layer_norm_eps", "use_alibi"),
-    *(name for name in MODEL_FIELDS if any(word in name for word in ("conv_", "mel_", "sampling_rate"))),
-]
+_LABEL_FIELDS = {
+    "problem_type": Literal["single_label_classification", "multi_label_classification", "regression"] | None,
+    "num_labels": PositiveInt,
+}
 
 
-def model_values(config: D2VAudioConfig, fields: Iterable[str] = MODEL_FIELDS) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in fields}
+def model_fields(config: Any) -> dict[str, Any]:
+    """The config fields that a recipe may set, with their types."""
+    return {name: kind for name, kind in config.field_types().items() if name != "format_version"}
+
+
+def model_values(config: Any, fields: Iterable[str] | None = None) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in fields or model_fields(config)}
 
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    task: str
+    modality: str
+    head: str  # pretraining, ctc or classifier
     description: str
     settings: Any
     model: dict[str, Any]  # the config fields that the recipe sets
 
-    def config(self, start: D2VAudioConfig | None = None) -> D2VAudioConfig:
-        """The recipe's model fields, laid over those of `start`. Pretraining takes only its architecture."""
-        fields = ARCHITECTURE if self.task == "pretrain" else MODEL_FIELDS
-        inherited = {} if start is None else model_values(start, fields)
+    @property
+    def task(self) -> str:
+        return "pretrain" if self.head == "pretraining" else "finetune"
+
+    def config(self) -> Any:
+        """The config for training from scratch."""
+        if self.task == "pretrain" or not self.settings.architecture:
+            return self._laid_over({})
+        architecture = load_recipe(self.settings.architecture, "pretrain")
+        if architecture.modality != self.modality:
+            raise UserError(
+                f"{self.name} is for {self.modality}, but {architecture.name} is for {architecture.modality}"
+            )
+        return self._laid_over(architecture.model)
+
+    def config_to_go_on(self, start: Any) -> Any:
+        """The config for training a saved model further. Pretraining takes only its encoder, unless told otherwise."""
+        if start.modality != self.modality:
+            raise UserError(f"the starting model is for {start.modality}, but {self.name} is for {self.modality}")
+        own = model_values(start, start.encoder_fields)
+        for name, value in model_values(self._laid_over(own), own).items():
+            if value != own[name]:
+                hint = f"; {_CONTINUE[self.modality]} suits any encoder" if self.task == "pretrain" else ""
+                raise UserError(f"the starting model has {name} {own[name]}, but {self.name} has {value}{hint}")
+        return self._laid_over(
+            own if self.task == "pretrain" and not self.settings.keep_objective else model_values(start)
+        )
+
+    def _laid_over(self, inherited: dict[str, Any]) -> Any:
         try:
-            return D2VAudioConfig(**inherited | self.model)
+            return CONFIGS[self.modality](**inherited | self.model)
         except ValueError as error:
             raise UserError(str(error)) from None
 
-    def config_to_go_on(self, start: D2VAudioConfig) -> D2VAudioConfig:
-        """The config for training a saved model further."""
-        for name in ARCHITECTURE:
-            if self.model.get(name, own := getattr(start, name)) != own:
-                raise UserError(f"the starting model has {name} {own}, but {self.name} has {self.model[name]}")
-        return self.config(start)
-
     def to_yaml(self) -> str:
         """Every value, defaults included, ready to edit."""
-        model = model_values(self.config()) if self.task == "pretrain" else self.model
-        head = {"task": self.task, "description": self.description}
+        whole = self.task == "pretrain" and not self.settings.keep_objective
+        head = {"task": self.task, "modality": self.modality, "head": self.head, "description": self.description}
+        model = model_values(self.config()) | self.model if whole else self.model
+        model = {name: value for name, value in model.items() if name != "position_grid"}  # it follows `image_size`
         sections = {"Recipe": head, "Training": self.settings.model_dump(), "Model": model}
         return "\n".join(f"# {title}\n{_lines(values)}" for title, values in sections.items())
+
+
+_CONTINUE = {"audio": "speech-continue", "vision": "vision-continue", "text": "text-continue"}
 
 
 def _lines(values: dict[str, Any]) -> str:
@@ -78,15 +102,19 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     """A built-in recipe by name, or a YAML file. An override may be text, as typed after a flag."""
     values = _read(str(recipe), Path(), ())
     own_task, description = values.pop("task", task), str(values.pop("description", ""))
-    if own_task not in _TASKS:
+    if own_task not in ("pretrain", "finetune"):
         raise UserError(f"{recipe} must say `task: pretrain` or `task: finetune`, or extend a recipe that does")
     if task not in (None, own_task):
         raise UserError(f"{recipe} is a recipe for `hf-d2v {own_task}`; `hf-d2v recipes` lists the others")
+    modality = _coerce(f"modality in {recipe}", values.pop("modality", "audio"), Literal[tuple(CONFIGS)])
+    heads = ("pretraining",) if own_task == "pretrain" else ("ctc", "classifier")[modality != "audio" :]
+    head = _coerce(f"head in {recipe}", values.pop("head", heads[0]), Literal[heads])
 
-    schema = _TASKS[own_task]
-    types = MODEL_FIELDS | {name: field.rebuild_annotation() for name, field in schema.model_fields.items()}
+    settings_class = schema(modality, head)
+    of_model = model_fields(CONFIGS[modality]) | (_LABEL_FIELDS if head == "classifier" else {})
+    types = of_model | {name: field.rebuild_annotation() for name, field in settings_class.model_fields.items()}
     typed = {}
-    for name, value in (values | overrides).items():
+    for name, value in _over(values, overrides).items():
         label = f"--{name}" if name in overrides else f"{name} in {recipe}"
         if name not in types:
             raise UserError(
@@ -94,21 +122,18 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
             )
         typed[name] = _coerce(label, value, types[name])
     try:
-        settings = schema(**{name: value for name, value in typed.items() if name not in MODEL_FIELDS})
+        settings = settings_class(**{name: value for name, value in typed.items() if name not in of_model})
     except ValidationError as error:
         raise UserError(f"{error.errors()[0]['loc'][0]} in {recipe}: {error.errors()[0]['msg'].lower()}") from None
-    model = {name: value for name, value in typed.items() if name in MODEL_FIELDS}
-    return Recipe(Path(recipe).stem, own_task, description, settings, model)
+    if not (settings.max_steps or settings.num_train_epochs):
+        raise UserError(f"{recipe} needs max_steps or num_train_epochs")
+    model = {name: value for name, value in typed.items() if name in of_model}
+    return Recipe(Path(recipe).stem, modality, head, description, settings, model)
 
 
-def recipe_config(recipe: str | Path, **overrides: Any) -> D2VAudioConfig:
+def recipe_config(recipe: str | Path, **overrides: Any) -> Any:
     """The model config that a recipe trains from scratch."""
-    loaded = load_recipe(recipe, **overrides)
-    return loaded.config(scratch_config(loaded))
-
-
-def scratch_config(recipe: Recipe) -> D2VAudioConfig | None:
-    return load_recipe(recipe.settings.architecture, "pretrain").config() if recipe.task == "finetune" else None
+    return load_recipe(recipe, **overrides).config()
 
 
 def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
@@ -124,7 +149,13 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold lines of the form `name: value`")
     parent = values.pop("extends", None)
-    return (_read(str(parent), path.parent, (*parents, path.resolve())) if parent else {}) | values
+    return _over(_read(str(parent), path.parent, (*parents, path.resolve())) if parent else {}, values)
+
+
+def _over(values: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A length in steps replaces one in epochs, and the other way round."""
+    lengths = {"max_steps", "num_train_epochs"}
+    return {name: value for name, value in values.items() if not (name in lengths and lengths & later.keys())} | later
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:
@@ -142,7 +173,7 @@ def _coerce(label: str, value: Any, annotation: Any) -> Any:
         absent = value.lower() in ("none", "null")
         if get_origin(annotation) is list:
             parsed = [] if absent else value.strip("[]").replace(",", " ").split()
-        elif absent:
+        elif absent and get_origin(annotation) is not Literal:
             parsed = None
     try:
         return _adapter(annotation).validate_python(parsed)

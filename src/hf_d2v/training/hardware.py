@@ -9,11 +9,9 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
-from ..data.batching import BatchPlan
 from ..errors import UserError
-from ..models.configuration import D2VAudioConfig
 from ..models.kernels import fast_bf16
-from ..recipes.settings import Settings
+from .run_data import RunData
 
 CPU_ACTIVATION_BYTES = 6 * 2**30  # larger micro-batches are no faster there
 
@@ -30,7 +28,7 @@ def keep_freed_memory() -> None:
 
 
 class Hardware:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Any) -> None:
         self.settings = settings
         # Unless told that it is on a CPU, Accelerate runs the processes of `torchrun` as independent copies.
         self.on_cpu = settings.use_cpu or not torch.cuda.is_available()
@@ -63,26 +61,29 @@ class Hardware:
                     module.compile(dynamic=True)
         model.to(self.device)
 
-    def micro_batch_seconds(self, config: D2VAudioConfig, plan: BatchPlan, views: int) -> float:
-        if self.settings.per_device_batch_seconds:
-            return self.settings.per_device_batch_seconds
+    def micro_batch(self, data: RunData, views: int = 1) -> float:
+        """How much fits at once, in the units of the data's plan."""
+        if self.settings.micro_batch:
+            return self.settings.micro_batch
         memory = CPU_ACTIVATION_BYTES if self.on_cpu else torch.cuda.get_device_properties(self.device).total_memory / 2
-        return memory / _activation_bytes(config, plan.seconds.max(), views)
+        return data.plan.sizes.max() * memory / _activation_bytes(data.inputs.config, data.train.most_tokens(), views)
 
-    def accumulation(self, config: D2VAudioConfig, plan: BatchPlan, views: int = 1) -> int:
+    def accumulation(self, data: RunData, views: int = 1) -> int:
         """How many micro-batches each process takes to get through a step."""
-        fitting = math.ceil(plan.step_seconds / self.processes / self.micro_batch_seconds(config, plan, views))
+        fitting = math.ceil(data.plan.step_size / self.processes / self.micro_batch(data, views))
         return self.settings.gradient_accumulation_steps or fitting
 
 
-def _activation_bytes(config: D2VAudioConfig, longest: float, views: int) -> float:
-    """A generous estimate of what the backward pass holds for one second of audio."""
-    frames = config.sampling_rate / config.inputs_to_logits_ratio
+def _activation_bytes(config: Any, tokens: float, views: int) -> float:
+    """A generous estimate of what the backward pass holds for one example."""
     kept = 1 - config.mask_prob if config.drop_masked_tokens and views > 1 else 1
-    block: float = 14 * config.hidden_size + 3 * config.intermediate_size
-    block += 3 * config.num_attention_heads * kept * frames * longest
-    convolutions = 4 * (
-        config.num_conv_pos_embeddings * config.hidden_size + config.decoder_layers * config.decoder_size
-    )
-    frontend = sum(3 * width * math.prod(config.conv_stride[i + 1 :]) for i, width in enumerate(config.conv_dim))
-    return 4 * frames * (frontend + views * (convolutions + kept * config.num_hidden_layers * block))
+    block = 14 * config.hidden_size + 3 * config.intermediate_size + 3 * config.num_attention_heads * kept * tokens
+    unfolded = config.decoder_kernel if config.decoder_groups == 1 else 0
+    convolutions, frontend = (4 + unfolded) * config.decoder_layers * config.decoder_size + 4 * config.hidden_size, 0
+    if config.modality == "audio" and not config.is_grid:
+        convolutions += 4 * config.num_conv_pos_embeddings * config.hidden_size
+        bins = 1 if config.is_transformer else config.num_mel_bins
+        frontend = sum(
+            3 * bins * width * math.prod(config.conv_stride[i + 1 :]) for i, width in enumerate(config.conv_dim)
+        )
+    return 4 * tokens * (frontend + views * (convolutions + kept * config.num_hidden_layers * block))

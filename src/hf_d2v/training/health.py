@@ -6,14 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.collators import pad_audio
 from ..data.examples import Examples
-from ..recipes.settings import PretrainSettings
 
 PATIENCE = 3  # checks in a row, so that one odd batch stops nothing
+PROBE_SAMPLES = 32_000
 SYMPTOMS = {
     "target_std": "the targets hardly vary",
-    "between_clips_std": "different clips get the same targets, so the model ignores its input",
+    "between_clips_std": "different examples get the same targets, so the model ignores its input",
     "prediction_std": "the predictions hardly vary",
 }
 
@@ -25,14 +24,15 @@ def moments(predictions: Tensor, targets: Tensor) -> Tensor:
 
 
 class HealthMonitor:
-    def __init__(self, settings: PretrainSettings, sample: Examples) -> None:
+    def __init__(self, settings: Any, sample: Examples) -> None:
         self.settings, self.strikes = settings, Counter[str]()
-        # Different clips cut to one length, so that only their sound can set their targets apart.
-        clips = [clip for i in range(len(sample)) if len(clip := sample[i]["input_values"])]
-        clips = sorted({clip.tobytes(): clip for clip in clips}.values(), key=len)[-4:]
-        length = min([2 * sample.sampling_rate, *map(len, clips)])
-        middles = [clip[(len(clip) - length) // 2 :][:length] for clip in clips]
-        self.probe = pad_audio(middles)["input_values"] if len(clips) > 1 else None
+        # Different examples cut to one length, so that only their content can set their targets apart.
+        inputs = sample.inputs
+        arrays = [array for i in range(len(sample)) if len(array := sample[i][inputs.key])]
+        arrays = sorted({array.tobytes(): array for array in arrays}.values(), key=len)[-4:]
+        length = min([PROBE_SAMPLES, *map(len, arrays)])
+        middles = [array[(len(array) - length) // 2 :][:length] for array in arrays]
+        self.probe = inputs.pad(middles)[inputs.key] if len(arrays) > 1 else None
 
     def measure(self, model: Any, summed_moments: Tensor) -> dict[str, float]:
         count, total, squares = summed_moments

@@ -16,16 +16,13 @@ from torch.utils.data import DataLoader
 
 from ..data.batching import BatchPlan, MicroBatches
 from ..data.collators import D2VDataCollatorForPreTraining
-from ..data.vocabulary import make_feature_extractor
 from ..errors import RunStopped
 from ..models.teacher import ema_decay
-from ..recipes.settings import PretrainSettings
-from .hardware import Hardware
 from .health import HealthMonitor, moments
 from .optimization import make_optimizer, rate_factor
 from .progress import Progress
+from .run import Run
 from .run_data import RunData
-from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 Batch = dict[str, Tensor]
@@ -34,9 +31,9 @@ MAX_BAD_STEPS = 20  # in a row
 
 
 class PretrainingLoop:
-    def __init__(
-        self, model: Any, settings: PretrainSettings, data: RunData, folder: RunFolder, hardware: Hardware
-    ) -> None:
+    def __init__(self, model: Any, run: Run, data: RunData) -> None:
+        settings, folder, hardware = run.settings, run.folder, run.hardware
+        self.head_only = settings.count(settings.head_only_steps) if run.start else 0
         self.model, self.settings, self.data, self.folder, self.hardware = model, settings, data, folder, hardware
         AcceleratorState._reset_state()  # an earlier run in this process may have set another precision
         self.accelerator = Accelerator(
@@ -55,13 +52,13 @@ class PretrainingLoop:
             self.optimizer.load_state_dict(state["optimizer"])
             if self.accelerator.scaler and state["scaler"]:
                 self.accelerator.scaler.load_state_dict(state["scaler"])
-        self.accumulation = hardware.accumulation(model.config, data.plan, model.config.num_views)
+        self.accumulation = hardware.accumulation(data, model.config.num_views)
 
     def run(self) -> None:
         settings, data = self.settings, self.data
         logger.info(
-            "Pretraining on %s, on %s: %.0f s a step, in %d micro-batches.",
-            *(data, self.hardware, data.plan.step_seconds, self.accumulation * self.hardware.processes),
+            "Pretraining on %s, on %s: %s a step, in %d micro-batches.",
+            *(data, self.hardware, data.amount(data.plan.step_size), self.accumulation * self.hardware.processes),
         )
         self.accelerator.init_trackers("hf-d2v", {name: str(value) for name, value in settings})
         progress = Progress(self.folder, data, "Pretraining")
@@ -73,7 +70,7 @@ class PretrainingLoop:
         for step, batches in enumerate(steps, self.folder.step + 1):
             last = step == settings.max_steps
             log, save = last or step % settings.logging_steps == 0, last or step % settings.save_steps == 0
-            validate = last or step % (settings.eval_steps or settings.save_steps) == 0
+            validate = last or step % settings.eval_steps == 0
             watch = log or step % HEALTH_STEPS == 0
             loss, spread = self._accumulate(step, batches, watch)
             values = self._update(step)
@@ -111,7 +108,7 @@ class PretrainingLoop:
             MicroBatches(examples, plan, last, parts),
             batch_size=None,
             sampler=range(first * parts + rank, last * parts, processes),
-            collate_fn=D2VDataCollatorForPreTraining(self.model.config, 2 * self.settings.max_seconds),
+            collate_fn=D2VDataCollatorForPreTraining(self.model.config, max_seconds=None),
             num_workers=self.hardware.workers,
             pin_memory=not self.hardware.on_cpu,
         )
@@ -146,6 +143,8 @@ class PretrainingLoop:
         norm = torch.nn.utils.get_total_norm([weight.grad for weight in self.weights], foreach=True)
         if self.settings.max_grad_norm:
             torch.nn.utils.clip_grads_with_norm_(self.weights, self.settings.max_grad_norm, norm, foreach=True)
+        if step <= self.head_only:  # a new head's first gradients would only damage the encoder
+            self.model.d2v.zero_grad()
         # The fp16 scaler skips such a step itself, and must see it to lower its scale.
         if self.accelerator.scaler or norm.isfinite():
             self.optimizer.step()
@@ -157,19 +156,19 @@ class PretrainingLoop:
     def _summary(self, losses: list[Tensor], batches: list[Batch]) -> dict[str, float]:
         """The mean loss since the last logged step, with this step's masking and teacher decay."""
         config = self.model.config
-        frames = sum(config.num_frames(batch["attention_mask"].sum(1)).sum() for batch in batches)
-        frames = self.accelerator.reduce(frames, "sum").clamp(min=1) * config.num_views
+        tokens = sum(self.data.inputs.count_tokens(batch)[0].sum() for batch in batches)
+        tokens = self.accelerator.reduce(tokens, "sum").clamp(min=1) * config.num_views
         return {
             "loss": float(self.accelerator.reduce(torch.stack(losses).mean(), "sum")),
-            "masked_share": float(self._count_masked(batches) / frames),
+            "masked_share": float(self._count_masked(batches) / tokens),
             "ema_decay": ema_decay(config, int(self.model.teacher.num_updates)),
         }
 
     @torch.no_grad()
     def _validate(self) -> float:
-        """The loss over the validation clips, with the same crops and masks every time."""
+        """The loss over the validation examples, with the same crops and masks every time."""
         examples: Any = self.data.validation
-        plan = BatchPlan(examples.durations(), self.data.plan.step_seconds, self.settings.seed)
+        plan = BatchPlan(examples.sizes(), self.data.plan.step_size, self.settings.seed, examples.lengths())
         totals = torch.zeros(2, device=self.hardware.device)
         self.model.eval()
         for batches in self._steps(examples, plan, 0, plan.steps_per_epoch):
@@ -185,6 +184,6 @@ class PretrainingLoop:
             scaler = self.accelerator.scaler and self.accelerator.scaler.state_dict()
             with self.folder.new_checkpoint(step) as path:
                 self.model.save_pretrained(path)
-                make_feature_extractor(self.model.config.sampling_rate).save_pretrained(path)
+                self.data.inputs.processor.save_pretrained(path)
                 torch.save({"optimizer": self.optimizer.state_dict(), "scaler": scaler}, path / "optimizer.pt")
         self.accelerator.wait_for_everyone()

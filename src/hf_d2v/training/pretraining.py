@@ -5,15 +5,14 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..data.vocabulary import make_feature_extractor
-from ..hub.loading import fingerprint, load_config, load_model
-from ..models.modeling_audio import D2VAudioForPreTraining
-from ..recipes import load_recipe
-from .hardware import Hardware
+from ..data.loading import list_rows, load_corpus
+from ..data.packing import pack
+from ..errors import UserError
+from ..hub.loading import open_model
+from ..models.registry import model_classes
 from .loop import PretrainingLoop
-from .progress import check_trackers
+from .run import Run
 from .run_data import RunData
-from .run_folder import RunFolder
 
 
 def pretrain(
@@ -26,33 +25,41 @@ def pretrain(
 ) -> None:
     """Pretrains by `recipe` and leaves the model in `output_dir`. The same call again resumes.
 
-    `model` is a saved model to start from, which keeps its architecture. `overrides` replace the recipe's values.
+    `model` is a model to start from, which keeps its architecture. `overrides` replace the recipe's values.
     """
-    loaded = load_recipe(recipe, "pretrain", **overrides)
-    settings = loaded.settings
-    check_trackers(settings.report_to)
-    hardware = Hardware(settings)
-    folder = RunFolder(output_dir, settings)
-    config = loaded.config_to_go_on(load_config(model)) if model else loaded.config()
-    run_data = RunData(data, eval_data, settings, folder.path, config.sampling_rate)
-    folder.identify(config, task="pretrain", start=model and fingerprint(model), **run_data.identity())
+    run = Run("pretrain", recipe, output_dir, model, overrides)
+    if not run.config.is_transformer:
+        raise UserError("a crnn is not pretrained; train it from scratch with `hf-d2v finetune`")
+    run_data = _read(run, data, eval_data)
+    run.identify(run_data)
+    with run.folder.claim(run_data.skips.start):
+        if not run.folder.finished:
+            set_seed(run.settings.seed)
+            network = _network(run)
+            PretrainingLoop(network, run, run_data).run()
+            run.finish(network, run_data.inputs.processor, run_data)
+    run.share()
 
-    set_seed(settings.seed)
-    if folder.checkpoint:
-        network = load_model(D2VAudioForPreTraining, folder.checkpoint, config)
-    elif model:
-        network = load_model(
-            D2VAudioForPreTraining, model, config, may_lack=("teacher.", "predictor.", "d2v.mask_token")
-        )
-        network.teacher.copy_from(network.d2v)
-        network.teacher.num_updates.zero_()  # the decay schedule starts again with the rate's
+
+def _read(run: Run, data: Any, eval_data: Any) -> RunData:
+    if run.config.modality == "text":
+        parts = [(name, listing.cells["text"]) for name, listing in run.read(list_rows, data, eval_data)]
+        inputs = run.inputs(parts[0][1])
+        corpora = [pack(*part, inputs.processor, run.config, inputs.processor.model_max_length) for part in parts]
     else:
-        network = D2VAudioForPreTraining(config)
-    if config.feature_grad_mult == 0:
-        network.freeze_feature_encoder()
+        corpora, inputs = run.read(load_corpus, data, eval_data), run.inputs()
+    return RunData(run.usable(corpora), inputs, run.settings, run.folder.path)
 
-    with folder.claim():
-        if not folder.finished:
-            PretrainingLoop(network, settings, run_data, folder, hardware).run()
-            facts = {"Recipe": loaded.name, "Steps": settings.max_steps, "Audio": run_data, "Seed": settings.seed}
-            folder.finish(network, make_feature_extractor(config.sampling_rate), facts)
+
+def _network(run: Run) -> Any:
+    config, model_class = run.config, model_classes(run.config)["pretraining"]
+    if run.folder.checkpoint:
+        network = open_model(run.folder.checkpoint).load(model_class, config)
+    elif run.start:
+        # The teacher starts again as a copy of the student, and its decay schedule with the rate's.
+        network = run.start.load(model_class, config, may_lack=("predictor.", "d2v.mask_token"), fresh=("teacher.",))
+    else:
+        network = model_class(config)
+    if getattr(config, "feature_grad_mult", 1) == 0:
+        network.freeze_feature_encoder()
+    return network

@@ -29,9 +29,6 @@ class Progress:
 
     def __init__(self, folder: RunFolder, data: RunData, title: str) -> None:
         self.folder, self.data, settings = folder, data, folder.settings
-        if folder.state.is_main_process:
-            data.skips.start()
-        folder.state.wait_for_everyone()
         self.silent = settings.disable_tqdm or not folder.state.is_main_process
         self.bar = tqdm(
             desc=title, total=settings.max_steps, initial=folder.step, unit="step", disable=self.silent or None
@@ -47,12 +44,13 @@ class Progress:
         now, total = time.perf_counter(), self.folder.settings.max_steps
         rate = (step - self._since[0]) / (now - self._since[1])
         self._since = step, now
-        speed = rate * self.data.plan.step_seconds
-        record = {"step": step, **values, "epoch": step / self.data.plan.steps_per_epoch}
-        record |= {"audio_seconds_per_second": speed, "skipped_clips": len(self.data.skips.read())}
+        data = self.data
+        speed, unit = rate * data.plan.step_size, "audio_second" if data.is_audio else data.noun
+        record = {"step": step, **values, "epoch": step / data.plan.steps_per_epoch}
+        record |= {f"{unit}s_per_second": speed, f"skipped_{data.noun}s": data.skips.count()}
         self.folder.log(record)
 
-        status = f"loss {values['loss']:.3f}, {speed:,.0f} s of audio/s"
+        status = f"loss {values['loss']:.3f}, {data.amount(speed)}/s"
         self.bar.set_postfix_str(status, refresh=False)
         if self.bar.disable and not self.silent and (now - self._printed > 20 or step == total):
             self._printed = now

@@ -5,7 +5,7 @@ import logging
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,8 @@ from filelock import FileLock, Timeout
 
 from ..errors import UserError
 from ..files import append_json, staging, write_text
-from ..hub.card import save_with_card
-from ..recipes import model_values
-from ..recipes.settings import MAY_CHANGE, Settings
+from ..hub.card import CardFacts, save_with_card
+from ..recipes.settings import MAY_CHANGE
 
 logger = logging.getLogger(__name__)
 STATE_FILE = "trainer_state.json"  # the last file of a checkpoint to be written
@@ -27,8 +26,8 @@ STATE_FILE = "trainer_state.json"  # the last file of a checkpoint to be written
 class RunFolder:
     """Every process may call these methods; only the main one writes."""
 
-    def __init__(self, path: str | Path, settings: Settings) -> None:
-        self.path, self.settings, self.state = Path(path).expanduser(), settings, PartialState()
+    def __init__(self, path: str | Path) -> None:
+        self.path, self.state = Path(path).expanduser(), PartialState()
         self._record_file = self.path / "run.json"
         if self.path.exists() and not self._record_file.exists():
             names = [entry.name for entry in self.path.iterdir()] if self.path.is_dir() else [self.path.name]
@@ -42,8 +41,8 @@ class RunFolder:
         return self.record.get("finished_at") == self.settings.max_steps >= self.step
 
     @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Holds the folder for this run, after `identify`."""
+    def claim(self, on_start: Callable[[], None]) -> Iterator[None]:
+        """Holds the folder for this run, after `identify`. The main process calls `on_start` if there is work left."""
         lock, error = FileLock(self.path / ".lock"), None
         self.state.wait_for_everyone()
         if self.state.is_main_process:
@@ -59,16 +58,20 @@ class RunFolder:
                 logger.info("%s has already finished its %d steps.", self.path, self.settings.max_steps)
             else:
                 self._update_record(identity=self._identity)
-                self._rewind_log()
+                if self.state.is_main_process:
+                    self._rewind_log()
+                    on_start()
+                self.state.wait_for_everyone()
                 if self.step:
                     logger.info("Resuming from %s.", self.checkpoint)
             yield
         finally:
             lock.release()
 
-    def identify(self, config: Any, **inputs: Any) -> None:
+    def identify(self, settings: Any, **inputs: Any) -> None:
         """Says which run this is. If the folder has an earlier one's work, that must be the same run."""
-        self._identity = identity = inputs | self.settings.model_dump(exclude=MAY_CHANGE) | model_values(config)
+        self.settings = settings
+        self._identity = identity = inputs | settings.model_dump(exclude=MAY_CHANGE)
         reached = max(self.step, self.record.get("finished_at", 0))
         for name, earlier in self.record["identity"].items() if reached else ():
             if identity.get(name) != earlier:
@@ -120,13 +123,13 @@ class RunFolder:
     def _rewind_log(self) -> None:
         """Drops the lines of steps that will be taken again."""
         path, kept = self.path / "log.jsonl", []
-        if self.state.is_main_process and path.exists():
+        if path.exists():
             for line in path.read_text(encoding="utf-8").splitlines():
                 with suppress(ValueError):  # a line cut short by a kill
                     kept += [line + "\n"] * (json.loads(line)["step"] <= self.step)
             write_text(path, "".join(kept))
 
-    def finish(self, model: Any, processor: Any, facts: dict[str, Any]) -> None:
+    def finish(self, model: Any, processor: Any, facts: CardFacts) -> None:
         """Makes the folder itself a model. A card that its owner has edited stays."""
         if self.state.is_main_process:
             card = self.path / "README.md"

@@ -8,5 +8,7 @@ from transformers import Wav2Vec2CTCTokenizer
 class D2VCTCTokenizer(Wav2Vec2CTCTokenizer):
     """The stock tokenizer, except that it remembers its word delimiter. The stock one is always loaded with "|"."""
 
+    _auto_class = "AutoTokenizer"  # saving copies this file
+
     def __init__(self, vocab_file: str, **kwargs: Any) -> None:
         super().__init__(vocab_file, **kwargs | kwargs.get("model_specific_special_tokens", {}))

@@ -1,0 +1,39 @@
+"""Files as a table gives them: a path, the bytes, or a `datasets` cell with either."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ..errors import BadInput
+
+
+def file_name(source: Any) -> str:
+    """Empty if it has none."""
+    name = source.get("path") if isinstance(source, Mapping) else source
+    return str(name) if isinstance(name, str | os.PathLike) else ""
+
+
+def open_cell(source: Any, kind: str) -> Any:
+    """A path or a file object."""
+    if isinstance(source, Mapping):
+        source = source.get("bytes") or source.get("path")
+    if not isinstance(source, bytes | str | os.PathLike) or not source:
+        raise BadInput(f"no {kind} is given")
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if os.path.getsize(source) == 0:
+        raise BadInput("the file is empty")
+    # Absolute, so that FFmpeg cannot take a file's name for a URL.
+    return os.path.abspath(source)
+
+
+@contextmanager
+def explained(source: Any, kind: str) -> Iterator[None]:
+    """Puts the file's name in front of whatever goes wrong with it."""
+    try:
+        yield
+    except (OSError, BadInput) as error:
+        reason = error.reason if isinstance(error, BadInput) else str(error.strerror).lower()
+        raise BadInput(f"{file_name(source) or kind}: {reason}", reason) from None

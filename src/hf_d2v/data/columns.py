@@ -1,0 +1,76 @@
+"""Which column of a table holds what."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, fields
+from typing import Any
+
+from ..errors import UserError
+
+_FILE = ["path", "file_name", "filename", "file"]
+USUAL_NAMES = {
+    "audio": ["audio", *_FILE, "audio_path", "audio_filepath", "wav", "wav_filename", "fname"],
+    "image": ["image", "img", *_FILE, "image_path", "fname"],
+    "text": ["text", "sentence", "transcription", "transcript", "normalized_text", "content"],
+    "text_pair": [],
+    "speaker": ["speaker", "speaker_id", "client_id"],
+    "label": ["label", "labels", "tags", "class", "category", "target", "gold_label", "is_duplicate", "score"],
+    "start": ["start", "start_time", "start_seconds", "begin", "begin_time", "onset", "offset"],
+    "end": ["end", "end_time", "end_seconds", "stop"],
+    "duration": ["duration"],
+}
+PAIRS = [
+    *((f"{stem}1", f"{stem}2") for stem in ("sentence", "question", "text")),
+    *[("premise", "hypothesis"), ("question", "sentence"), ("text", "text_pair"), ("text_a", "text_b")],
+]
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's names for the columns. Any that is not given is looked for under its usual names."""
+
+    audio: str | None = None
+    text: str | None = None
+    speaker: str | None = None
+    image: str | None = None
+    text_pair: str | None = None
+    label: str | None = None
+    start: str | None = None
+    end: str | None = None
+
+    @classmethod
+    def of(cls, flags: Any) -> "Columns":
+        """From settings or arguments with names such as `text_column`."""
+        return cls(**{role.name: getattr(flags, f"{role.name}_column", None) for role in fields(cls)})
+
+    def known_names(self) -> set[str]:
+        return {plain(name) for names in (*USUAL_NAMES.values(), *PAIRS, astuple(self)) for name in names if name}
+
+    def resolve(
+        self, names: Iterable[str], source: Any, required: Sequence[str], optional: Sequence[str] = ()
+    ) -> dict[str, str]:
+        """The column of each of those roles that the table has."""
+        names, usual, found = list(names), dict(USUAL_NAMES), {}
+        present = set(map(plain, names))
+        if "text_pair" in optional:
+            for first, second in reversed(PAIRS):
+                if {first, second} <= present and plain(self.text or first) == first:
+                    usual |= {"text": [first], "text_pair": [second]}
+        if "onset" in present:  # beside it, an offset is where the sound ends
+            usual["end"] = [*usual["end"], "offset"]
+        for role in (*required, *optional):
+            wanted = getattr(self, role, None)
+            for candidate in [wanted] if wanted else usual[role]:
+                if matches := [name for name in names if plain(name) == plain(candidate)]:
+                    if len(matches) > 1:
+                        raise UserError(f"more than one column is called {candidate}; rename all but the {role} column")
+                    found[role] = matches[0]
+                    break
+            if role not in found and (wanted or role in required):
+                missing = f"column {wanted!r}" if wanted else f"{role} column"
+                raise UserError(f"{source} has no {missing}, only {names}; name one with --{role}_column")
+        return found

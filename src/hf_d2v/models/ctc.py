@@ -1,0 +1,29 @@
+"""The CTC loss, and logits that decode correctly with their padding."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers.utils import logging
+
+logger = logging.get_logger("transformers.d2v")
+
+
+def summed_ctc_loss(config: Any, logits: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
+    if labels.numel() and (top := int(labels.max())) >= config.vocab_size:
+        raise ValueError(f"the labels need a vocabulary of {top + 1}, but vocab_size is {config.vocab_size}")
+    blank = config.pad_token_id
+    real = (labels >= 0) & (labels != blank)
+    needed = real.sum(1) + (real[:, 1:] & (labels[:, 1:] == labels[:, :-1])).sum(1)
+    if rows := (needed > frames).nonzero().flatten().tolist():
+        logger.warning(f"Rows {rows} of this batch have fewer frames than their labels need, and add no loss.")
+    log_probs = logits.float().log_softmax(-1).transpose(0, 1)
+    return F.ctc_loss(log_probs, labels[real], frames, real.sum(1), blank, reduction="sum", zero_infinity=True)
+
+
+def blank_on_padding(config: Any, logits: Tensor, frames: Tensor) -> Tensor:
+    """Pipelines decode the padded frames too, so those must read as blank."""
+    padded = torch.arange(logits.shape[1], device=logits.device) >= frames[:, None]
+    spelling = torch.arange(logits.shape[2], device=logits.device) != config.pad_token_id
+    return torch.where(padded[..., None], -1e4 * spelling.to(logits.dtype), logits)

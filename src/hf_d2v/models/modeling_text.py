@@ -1,0 +1,122 @@
+"""The public text models."""
+
+from torch import Tensor, nn
+from transformers import initialization as init
+from transformers.modeling_outputs import BaseModelOutputWithPooling, SequenceClassifierOutput
+from transformers.utils import can_return_tuple
+
+from .base import D2VEncoderModel, D2VPreTrainedModel
+from .classification import classification_loss
+from .configuration_text import D2VTextConfig
+from .kernels import Dropout, Linear
+from .masking import draw_seeds
+from .pretraining import D2VForPreTraining, D2VPreTrainingOutput
+from .text_frontend import TextFrontend, corrupt
+from .transformer import Encoder
+
+
+class D2VTextPreTrainedModel(D2VPreTrainedModel):
+    config_class = D2VTextConfig
+    main_input_name = "input_ids"
+    input_modalities = "text"
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.base_model.frontend.tokens
+
+    def set_input_embeddings(self, value: nn.Embedding) -> None:
+        self.base_model.frontend.tokens = value
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, nn.Linear):
+            self._init_linear(module)
+        elif isinstance(module, nn.Embedding):
+            table = module.weight.new_empty(module.weight.shape).normal_(std=self.config.initializer_range)
+            if module.padding_idx is not None:
+                table[module.padding_idx] = 0
+            init.copy_(module.weight, table)
+
+
+class D2VTextModel(D2VTextPreTrainedModel, D2VEncoderModel):
+    """The encoder: one vector for each token."""
+
+    def __init__(self, config: D2VTextConfig) -> None:
+        super().__init__(config, TextFrontend(config), Encoder(config), mask_token=False)
+        self.pooler = Linear(config.hidden_size, config.hidden_size) if config.use_pooler else None
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+    ) -> BaseModelOutputWithPooling:
+        x, valid = self.frontend(input_ids, attention_mask, token_type_ids)
+        encoded = self.encode(self.dropout(x), valid, output_hidden_states)
+        pooled = self.pooler(encoded.output[:, 0]).tanh() if self.pooler else None
+        return BaseModelOutputWithPooling(encoded.output, pooled, tuple(encoded.hidden_states) or None)
+
+
+class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
+    """Student and teacher. Any `torch.optim` step over its parameters also moves the teacher."""
+
+    def __init__(self, config: D2VTextConfig) -> None:
+        config.use_pooler = False
+        super().__init__(config, D2VTextModel(config))
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        bool_masked_pos: Tensor | None = None,
+        corrupted_ids: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        num_items_in_batch: Tensor | int | None = None,
+        return_loss: bool = True,
+    ) -> D2VPreTrainingOutput:
+        """See `pretrain`. `input_ids` are the whole text, and `token_type_ids` are not read.
+
+        In 1.0 the student reads `corrupted_ids`. Given only `bool_masked_pos`, all those become the mask token.
+        """
+        if corrupted_ids is not None and bool_masked_pos is None:
+            raise ValueError("corrupted_ids need the bool_masked_pos that they were made with")
+        mask = self.masks(bool_masked_pos, attention_mask, *input_ids.shape).to(input_ids.device)
+        if corrupted_ids is None and not self.config.drop_masked_tokens:
+            seeds = draw_seeds(len(input_ids)) if bool_masked_pos is None else None
+            corrupted_ids = corrupt(self.config, input_ids, mask, seeds)
+        return self.pretrain(input_ids, attention_mask, mask, num_items_in_batch, corrupted_ids)
+
+
+class D2VTextForSequenceClassification(D2VTextPreTrainedModel):
+    """RoBERTa's head on the first token, for a text or a pair of texts."""
+
+    def __init__(self, config: D2VTextConfig) -> None:
+        config.use_pooler = False
+        super().__init__(config)
+        self.d2v = D2VTextModel(config)
+        self.dropout = Dropout(config.final_dropout)
+        self.projector = Linear(config.hidden_size, config.hidden_size)
+        self.classifier = Linear(config.hidden_size, config.num_labels)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        num_items_in_batch: Tensor | int | None = None,
+    ) -> SequenceClassifierOutput:
+        encoded = self.d2v(input_ids, attention_mask, token_type_ids, output_hidden_states, return_dict=True)
+        first = encoded.last_hidden_state[:, 0]
+        if attention_mask is not None:  # some tokenizers pad on the left
+            first = encoded.last_hidden_state.take_along_dim(attention_mask.int().argmax(1)[:, None, None], 1)[:, 0]
+        logits = self.classifier(self.dropout(self.projector(self.dropout(first)).tanh()))
+        loss = classification_loss(self.config, logits, labels, num_items_in_batch)
+        return SequenceClassifierOutput(loss, logits, encoded.hidden_states)

@@ -1,0 +1,44 @@
+"""Arithmetic on batches whose rows differ in length. `valid` is false on padding, or None if there is none."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .kernels import eager_cpu
+
+
+def unless_full(valid: Tensor | None) -> Tensor | None:
+    """None for a mask that hides nothing, which saves work. A GPU would have to wait for that answer."""
+    return None if valid is None or (eager_cpu(valid) and valid.all()) else valid.bool()
+
+
+def blank(x: Tensor, valid: Tensor | None) -> Tensor:
+    """Zeroes the padding of `[batch, time, channels]`."""
+    return x if valid is None else x * valid[..., None].to(x.dtype)
+
+
+def time_mean(x: Tensor, valid: Tensor | None) -> Tensor:
+    """`[batch, 1, channels]`, over each example's own tokens."""
+    count = x.shape[1] if valid is None else valid.sum(1).clamp(min=1)[:, None, None]
+    return blank(x, valid).sum(1, keepdim=True) / count
+
+
+class Selection(NamedTuple):
+    """The true places of each row of a mask, in order, padded to the largest count."""
+
+    places: Tensor
+    valid: Tensor
+
+    @classmethod
+    def of(cls, mask: Tensor) -> "Selection":
+        places = mask.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(mask.sum(1).max()))]
+        return cls(places, mask.gather(1, places))
+
+    def gather(self, x: Tensor) -> Tensor:
+        return x.gather(1, self.places[..., None].expand(-1, -1, x.shape[-1]))
+
+    def scatter(self, x: Tensor, background: Tensor) -> Tensor:
+        """Puts gathered tokens back in their places; `background` shows everywhere else."""
+        x = torch.where(self.valid[..., None], x, self.gather(background))
+        return background.scatter(1, self.places[..., None].expand_as(x), x)

@@ -1,0 +1,23 @@
+task: finetune
+head: classifier
+description: one class for each clip with sound-v2-tiny, in minutes on a laptop
+architecture: sound-v2-tiny
+hidden_dropout: 0
+attention_dropout: 0
+layerdrop: 0
+mask_time_prob: 0.2
+mask_time_length: 20
+mask_feature_prob: 0.15
+mask_feature_length: 6
+freeze_feature_encoder: false
+max_steps: 4000
+batch_seconds: 80
+max_seconds: 5
+speed_perturbation: 0.15
+time_shift: true
+gain_db: 10
+mixup_prob: 0.7
+learning_rate: 1.0e-3
+warmup_steps: 0.1
+weight_decay: 0.05
+max_grad_norm: 1

@@ -1,0 +1,27 @@
+extends: sound-v2-base
+description: a 2.0 model on spectrogram patches that pretrains in minutes on a laptop
+num_mel_bins: 64
+hidden_size: 128
+num_hidden_layers: 4
+num_attention_heads: 4
+intermediate_size: 256
+num_views: 2
+mask_prob: 0.7
+mask_length: 2
+decoder_layers: 2
+decoder_size: 128
+decoder_groups: 4
+average_top_k_layers: 4
+cls_loss_weight: 2.56
+ema_decay: 0.99
+ema_end_decay: 0.999
+ema_anneal_end_step: 2000
+max_steps: 4000
+batch_seconds: 80
+max_seconds: 5
+speed_perturbation: 0.1
+time_shift: true
+gain_db: 6
+learning_rate: 1.0e-3
+warmup_steps: 0.1
+collapse_check_after: 400

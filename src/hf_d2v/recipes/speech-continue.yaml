@@ -1,0 +1,21 @@
+task: pretrain
+description: more pretraining for any audio encoder, given with --model
+keep_objective: true
+hidden_dropout: 0.1
+attention_dropout: 0.1
+activation_dropout: 0
+layerdrop: 0
+feature_grad_mult: 0.1
+ema_decay: 0.9995
+ema_end_decay: 0.9999
+ema_anneal_end_step: 20000
+max_steps: 20000
+head_only_steps: 0.1
+batch_seconds: 500
+min_seconds: 1
+learning_rate: 1.0e-4
+warmup_steps: 0.1
+adam_epsilon: 1.0e-6
+weight_decay: 0.01
+max_grad_norm: 1
+collapse_check_after: 500

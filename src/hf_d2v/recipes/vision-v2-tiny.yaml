@@ -1,0 +1,24 @@
+extends: vision-v2-base
+description: a 2.0 model for 32-pixel images that pretrains in minutes on a laptop
+image_size: 32
+patch_size: 4
+hidden_size: 128
+num_hidden_layers: 4
+num_attention_heads: 4
+intermediate_size: 256
+num_views: 2
+mask_prob: 0.7
+mask_length: 2
+decoder_layers: 2
+decoder_size: 128
+decoder_groups: 4
+average_top_k_layers: 4
+ema_decay: 0.99
+ema_end_decay: 0.999
+ema_anneal_end_step: 2000
+max_steps: 6000
+batch_size: 64
+min_crop_area: 0.5
+eval_crop_ratio: 1
+warmup_steps: 0.1
+collapse_check_after: 400

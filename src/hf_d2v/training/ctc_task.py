@@ -1,0 +1,98 @@
+"""What is particular to training a recogniser: its alphabet, the clips it can spell, and its scores."""
+
+import logging
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from ..data.collators import D2VDataCollatorForCTC
+from ..data.corpus import Item
+from ..data.loading import load_corpus
+from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed
+from ..errors import UserError
+from ..metrics.edits import error_rates
+from .run import Run
+from .run_data import RunData
+
+logger = logging.getLogger(__name__)
+
+
+class CTCTask:
+    mixing = None
+
+    def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
+        settings, config = run.settings, run.config
+        if settings.time_shift:
+            raise UserError("--time_shift would put the words of a clip out of order")
+        inherited = run.start.processor if run.start and run.start.head == "ctc" else None
+        chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
+        rules = replace(TextRules.of(inherited.tokenizer) if inherited else TextRules(), **chosen)
+        fault = partial(_fault, config, rules, settings.max_seconds)
+        corpora = run.usable([c.without(fault) for c in run.read(load_corpus, data, eval_data, transcribed=True)])
+        self.data = RunData(corpora, run.inputs(), settings, run.folder.path)
+        self.data.train.min_samples = partial(_samples_needed, config, rules)
+
+        texts = [item.text for item in corpora[0].items]
+        self.keeps_head = inherited is not None and _can_spell(Alphabet(inherited.tokenizer), texts, rules)
+        self.processor = inherited
+        if not self.keeps_head:
+            if inherited:
+                logger.warning("The starting model has other characters or text rules, so its head is replaced.")
+            self.processor = new = build_processor(texts, config.sampling_rate, config.do_normalize, **asdict(rules))
+            config.vocab_size, config.pad_token_id = len(new.tokenizer), new.tokenizer.pad_token_id
+        self.collator, self.metrics = D2VDataCollatorForCTC(self.processor), CTCMetrics(self.processor)
+
+
+def _fault(config: Any, rules: TextRules, max_seconds: float, clip: Item) -> str | None:
+    if clip.size > max_seconds:
+        return f"longer than --max_seconds {max_seconds:g}"
+    if config.num_frames(round(clip.size * config.sampling_rate)) < frames_needed(rules(clip.text)):
+        return "too short to spell its transcript"
+    return None
+
+
+def _samples_needed(config: Any, rules: TextRules, clip: Item) -> int:
+    return frames_needed(rules(clip.text)) * config.inputs_to_logits_ratio + config.receptive_field
+
+
+def _can_spell(alphabet: Alphabet, texts: list[str], rules: TextRules) -> bool:
+    return alphabet.rules == rules and not any(alphabet.unknown in alphabet.encode(text) for text in texts)
+
+
+class CTCMetrics:
+    """`Trainer`'s `compute_metrics`: WER, CER, and the share of frames that are blank.
+
+    Give `Trainer` `best_labels` as `preprocess_logits_for_metrics`, so that it does not keep every logit.
+    """
+
+    stuck_advice = (
+        "The model still writes only blanks at step %d. CTC starts that way; if it lasts, train for more "
+        "--max_steps, change --learning_rate or lower --mask_time_prob."
+    )
+
+    def __init__(self, processor: Any) -> None:
+        self.alphabet, self.blank = Alphabet(processor.tokenizer), processor.tokenizer.pad_token_id
+        # Of the latest evaluation, for the `Reporter`.
+        self.details: dict[str, Any] = {}
+        self.summary, self.stuck = "", False
+
+    @staticmethod
+    def best_labels(logits: Tensor, labels: Tensor) -> Tensor:
+        # Padded frames are blank with a logit of exactly 0 and -1e4 elsewhere.
+        return logits.argmax(-1).masked_fill(logits.amin(-1) < -9e3, -100)
+
+    def __call__(self, evaluation: Any) -> dict[str, float]:
+        frames = evaluation.predictions.argmax(-1) if evaluation.predictions.ndim == 3 else evaluation.predictions
+        predictions = [self.alphabet.decode(row) for row in frames.tolist()]
+        references = [self.alphabet.spell(row) for row in evaluation.label_ids.tolist()]
+        rates = error_rates(predictions, references)
+        pairs = zip(references[:3], predictions, strict=False)
+        self.details = {"samples": [{"reference": reference, "prediction": text} for reference, text in pairs]}
+        self.summary = f"WER {rates['wer']:.1%}, CER {rates['cer']:.1%}; {predictions[0]!r} for {references[0]!r}"
+        self.stuck = not any(predictions)
+        blank_share = float((frames == self.blank).sum() / max(1, (frames >= 0).sum()))
+        # To choose a checkpoint by. CER breaks ties: in a script without spaces, WER stays at 1 for a long time.
+        rank = min(rates["wer"], 1) + 1e-6 * rates["cer"]
+        return rates | {"blank_share": blank_share, "rank": rank}

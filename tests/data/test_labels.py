@@ -1,0 +1,100 @@
+import datasets
+import numpy as np
+import pytest
+from helpers import write_clip
+
+import hf_d2v
+from hf_d2v.data.batching import BatchPlan
+from hf_d2v.data.labels import LabelSet, infer_problem, read_labels
+from hf_d2v.models.classification import MULTI, REGRESSION, SINGLE
+
+
+def read(source, problem=None, modality="text"):
+    corpus = hf_d2v.load_corpus(source, modality=modality, labelled=True)
+    problem = problem or infer_problem(corpus)
+    corpus = read_labels(corpus, problem)
+    labels = LabelSet.found_in([corpus], problem)
+    return problem, labels.names, [np.asarray(labels.target(item.label)).tolist() for item in corpus.items]
+
+
+def rows(cells, feature=None):
+    dataset = datasets.Dataset.from_dict({"text": ["a"] * len(cells), "label": cells})
+    return dataset.cast_column("label", feature) if feature else dataset
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [["cat", "dog"], [], ["rain"], ["dog"], ["cat"]],
+        ["cat,dog", "", "rain", "dog", "cat"],
+        [" dog ; cat", None, "rain,", "dog", "cat"],
+        ["['cat', 'dog']", "[]", '["rain"]', "['dog']", "[cat]"],
+        ["['cat' 'dog']", "[]", "['rain']", "['dog']", "['cat']"],
+        [[0, 1], None, [2], [1], [0]],
+        [[1, 1, 0], [0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]],
+        [[1.0, 1.0, 0.0], None, [0.0, 0.0, 1.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]],
+        ["[1 1 0]", "[0 0 0]", "[0, 0, 1]", "[0. 1. 0.]", "[1,0,0]"],
+    ],
+)
+@pytest.mark.parametrize("problem", [None, MULTI])
+def test_tags_as_people_write_them(cells, problem):
+    assert read(rows(cells), problem)[::2] == (MULTI, [[1, 1, 0], [0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["b", "a ", "b"], (SINGLE, ["a", "b"], [1, 0, 1])),
+        (["10", "2", "2.0", None], (SINGLE, ["2", "10"], [1, 0, 0])),
+        ([True, False], (SINGLE, ["0", "1"], [1, 0])),
+        (["NA", "null"], (SINGLE, ["NA", "null"], [0, 1])),
+        (["tench, Tinca tinca", "crane"], (SINGLE, ["crane", "tench, Tinca tinca"], [1, 0])),
+        ([[0, 0, 1], [1, 0, 0]], (SINGLE, ["0", "1", "2"], [2, 0])),
+        ([2.5, 3.0, float("nan")], (REGRESSION, ["score"], [[2.5], [3]])),
+        (["2.5", "0", "-1e2", ""], (REGRESSION, ["score"], [[2.5], [0], [pytest.approx(-100)]])),
+    ],
+)
+def test_classes_and_numbers(cells, expected):
+    assert read(rows(cells)) == expected
+
+
+def test_declared_classes_keep_their_names_and_order():
+    feature = datasets.ClassLabel(names=["z, y", "1.0", "unused"])
+    assert read(rows([1, 0, -1], feature)) == (SINGLE, feature.names, [1, 0])
+    assert read(rows([[0, 1], []], datasets.List(feature))) == (MULTI, feature.names, [[1, 1, 0], [0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem", "message"),
+    [
+        (["dog", "Dog", "cat"], None, r"'Dog' \(row 1\) and 'dog' \(row 0\)"),
+        (["3,5", "2"], None, "a number or two tags"),
+        (["1.5", "2.5", "high"], None, "row 2: regression needs 1 number"),
+        ([["a", "b"], ["c"]], SINGLE, "row 0: it has several labels"),
+        (["a", "a"], None, "1 different labels"),
+    ],
+)
+def test_what_is_ambiguous_is_named(cells, problem, message):
+    with pytest.raises(hf_d2v.UserError, match=message):
+        read(rows(cells), problem)
+
+
+def test_a_decimal_comma_in_regression():
+    assert read(rows(["3,5", "2"]), REGRESSION)[2] == [[3.5], [2]]
+
+
+def test_a_folder_for_each_class(tmp_path):
+    for name in ("all/dog/a.wav", "all/dog/more/b.wav", "all/cat/c.wav", "stray.wav"):
+        write_clip(tmp_path / name)
+    assert read(tmp_path, modality="audio") == (SINGLE, ["cat", "dog"], [0, 1, 1])
+    with pytest.raises(hf_d2v.UserError, match="no labels"):
+        read(tmp_path / "all/cat", modality="audio")
+
+
+def test_balanced_sampling_evens_out_the_classes():
+    corpus = read_labels(
+        hf_d2v.load_corpus(rows(["rare"] * 10 + ["common"] * 990), modality="text", labelled=True), SINGLE
+    )
+    plan = BatchPlan([1] * 1000, 50, 0, weights=LabelSet.found_in([corpus], SINGLE).balancing_weights(corpus.items))
+    drawn = np.concatenate([plan.batch(step)[1] for step in range(60)])
+    assert len(drawn) == 3000 and (drawn < 10).mean() == pytest.approx(0.5, abs=0.03)
