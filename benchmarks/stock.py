@@ -1,81 +1,184 @@
-"""The stock baseline: data2vec pretraining as a careful user writes it on transformers' own `Data2VecAudioModel`."""
+"""The stock baseline: data2vec pretraining as a careful user writes it on transformers' own `Data2Vec*Model` classes.
+
+It takes batches without padding. In 2.0 every row must mask equally many tokens.
+"""
 
 import copy
+from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
+import transformers
 from torch import Tensor, nn
-from transformers import Data2VecAudioConfig, Data2VecAudioModel
 
-from hf_d2v import D2VAudioConfig
-from hf_d2v.models.positions import Alibi
-
-SAME_NAME = [
-    *("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "layerdrop", "conv_dim"),
-    *("hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout", "conv_kernel", "conv_stride"),
-    *("num_conv_pos_embeddings", "conv_pos_kernel_size", "num_conv_pos_embedding_groups"),
-]
+from hf_d2v.hub.transformers_config import FIELDS, their_fields
+from hf_d2v.models.positions import Alibi, sinusoids
 
 
-class StockPretraining(nn.Module):
-    """For batches without padding. In 2.0 every row must mask equally many frames."""
+class Stock(nn.Module):
+    """A subclass has a `student` and a `teacher` with an `encoder`, and says how each reads a batch."""
 
-    def __init__(self, config: D2VAudioConfig) -> None:
+    def __init__(self, config: Any, student: nn.Module, teacher: nn.Module, ffn: str) -> None:
         super().__init__()
-        self.config = config
-        fields = {name: getattr(config, name) for name in SAME_NAME}
-        self.student = Data2VecAudioModel(Data2VecAudioConfig(**fields, attn_implementation="sdpa"))
-        self.student.encoder.alibi = Alibi(config.num_attention_heads) if config.use_alibi else None
-        self.teacher = copy.deepcopy(self.student.encoder).requires_grad_(False).eval()
+        self.config, self.student, self.teacher = config, student, teacher.requires_grad_(False).eval()
         widths = [config.hidden_size] + [config.decoder_size] * config.decoder_layers
+        conv = nn.Conv2d if config.is_grid else nn.Conv1d
         self.decoder = nn.ModuleList(
-            nn.Conv1d(width, config.decoder_size, config.decoder_kernel, padding="same", groups=config.decoder_groups)
+            conv(width, config.decoder_size, config.decoder_kernel, padding="same", groups=config.decoder_groups)
             for width in widths[:-1]
         )
-        self.head = nn.Linear(widths[-1], config.hidden_size)
-        # The student makes its input require a gradient only for the sake of gradient checkpointing.
-        self.student.feature_extractor._requires_grad = False
+        sizes = [widths[-1], *config.projection_sizes, config.hidden_size]
+        layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.GELU())]
+        self.head = nn.Sequential(*layers[:-1])
         self.features: list[Tensor] = []
-        for layer in self.teacher.layers[-config.average_top_k_layers :]:
-            layer.feed_forward.output_dense.register_forward_hook(lambda _, __, output: self.features.append(output))
+        outputs = [module for name, module in teacher.named_modules() if name.endswith(ffn) and "attention" not in name]
+        for module in outputs[-config.average_top_k_layers :]:
+            module.register_forward_hook(lambda _, __, output: self.features.append(output))
+        sources = dict(student.named_parameters())
+        pairs = [(weight, sources[name]) for name, weight in teacher.named_parameters()]
+        self.averaged = [list(side) for side in zip(*pairs, strict=True)]
 
-    def encode(self, encoder: nn.Module, x: Tensor, kept: Tensor | None = None) -> Tensor:
+    def targets(self) -> Tensor:
+        def normalised(x: Tensor, norms: list[str]) -> Tensor:
+            for norm in norms:
+                x = F.instance_norm(x.mT).mT if norm == "instance" else F.layer_norm(x, x.shape[-1:])
+            return x
+
+        config, features, self.features = self.config, self.features, []
+        layers = [normalised(x[:, config.num_class_tokens :].float(), config.target_layer_norms) for x in features]
+        return normalised(sum(layers) / len(layers), config.target_norms)
+
+    def kept(self, x: Tensor, mask: Tensor) -> Tensor:
+        return x.repeat_interleave(len(mask) // len(x), 0)[~mask].view(len(mask), -1, x.shape[-1])
+
+    def decode(self, x: Tensor, mask: Tensor) -> Tensor:
+        config = self.config
+        noise = x.new_empty(*mask.shape, x.shape[-1]).normal_(std=config.mask_noise_std)
+        x = noise.masked_scatter(~mask[..., None], F.dropout(x, config.decoder_dropout)).mT
+        x = x.unflatten(2, (-1, config.columns(mask.shape[1]))) if config.is_grid else x
+        for conv in self.decoder:
+            y = F.gelu(F.layer_norm(conv(x).movedim(1, -1), [config.decoder_size])).movedim(-1, 1)
+            x = x + y if config.decoder_residual and x.shape == y.shape else y
+        return x.flatten(2).mT
+
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        config, mask = self.config, batch["bool_masked_pos"]
+        output, targets = self.encode(batch, mask), self.targets()
+        x = output[:, config.num_class_tokens :]
+        predictions = self.head((self.decode(x, mask) if config.drop_masked_tokens else x)[mask]).float()
+        rows, places = mask.nonzero(as_tuple=True)
+        wanted = targets[rows // config.num_views, places]
+        loss = (
+            F.smooth_l1_loss(predictions, wanted, beta=config.loss_beta)
+            if config.loss_beta
+            else F.mse_loss(predictions, wanted)
+        )
+        if config.cls_loss_weight:
+            summary = targets.mean(1).repeat_interleave(config.num_views, 0)
+            loss = loss + config.cls_loss_weight * F.mse_loss(output[:, 0].float(), summary)
+        return loss * config.hidden_size * (config.loss_scale or config.hidden_size**-0.5)
+
+    @torch.no_grad()
+    def update_teacher(self) -> None:
+        torch._foreach_lerp_(*self.averaged, 1 - self.config.ema_decay)
+
+
+def stock_model(config: Any, **options: Any) -> nn.Module:
+    name = f"Data2Vec{config.modality.title()}"
+    stock = getattr(transformers, f"{name}Config")(**their_fields(config, True), attn_implementation="sdpa")
+    return getattr(transformers, f"{name}Model")(stock, **options)
+
+
+def encoder_copy(student: nn.Module) -> nn.Module:
+    return nn.ModuleDict({"encoder": copy.deepcopy(student.encoder)})
+
+
+class Audio(Stock):
+    def __init__(self, config: Any) -> None:
+        student = stock_model(config)
+        student.encoder.alibi = Alibi(config.num_attention_heads) if config.use_alibi else None
+        # The student makes its input require a gradient only for the sake of gradient checkpointing.
+        student.feature_extractor._requires_grad = False
+        super().__init__(config, student, encoder_copy(student), "output_dense")
+
+    def run(self, encoder: nn.Module, x: Tensor, mask: Tensor | None = None) -> Tensor:
         if encoder.alibi is None:
             return encoder(x).last_hidden_state
         x = x + encoder.pos_conv_embed(x)
         places = torch.arange(x.shape[1], device=x.device)[None]
-        if kept is not None:
-            x, places = x[kept].view(len(x), -1, x.shape[-1]), kept.nonzero()[:, 1].view(len(x), -1)
-        x = encoder.dropout(encoder.layer_norm(x))
-        bias = encoder.alibi(places)
+        if mask is not None:
+            x, places = self.kept(x, mask), (~mask).nonzero()[:, 1].view(len(x), -1)
+        x, bias = encoder.dropout(encoder.layer_norm(x)), encoder.alibi(places)
         for layer in encoder.layers:
             x = layer(x, attention_mask=bias)
             x = x[0] if isinstance(x, tuple) else x
         return x
 
-    def forward(self, audio: Tensor, mask: Tensor) -> Tensor:
-        config, student = self.config, self.student
-        x = student.feature_projection(student.feature_extractor(audio).transpose(1, 2))[0]
+    def encode(self, batch: dict[str, Tensor], mask: Tensor) -> Tensor:
+        student = self.student
+        x = student.feature_projection(student.feature_extractor(batch["input_values"]).transpose(1, 2))[0]
         with torch.no_grad():
-            self.encode(self.teacher, x.detach())
-            targets = sum(F.instance_norm(feature.float().mT).mT for feature in self.features) / len(self.features)
-            self.features.clear()
-        if config.drop_masked_tokens:
-            x = x.repeat_interleave(config.num_views, 0).masked_fill(mask[..., None], 0)
-            encoded = F.dropout(self.encode(student.encoder, x, ~mask), config.decoder_dropout)
-            x = encoded.new_empty(x.shape).normal_(std=config.mask_noise_std)
-            x = x.masked_scatter(~mask[..., None], encoded).mT
-            for conv in self.decoder:
-                y = F.gelu(F.layer_norm(conv(x).mT, [config.decoder_size])).mT
-                x = x + y if x.shape == y.shape else y
-            x = x.mT
-        else:
-            x = self.encode(student.encoder, torch.where(mask[..., None], student.masked_spec_embed.to(x.dtype), x))
-        rows, places = mask.nonzero(as_tuple=True)
-        error = F.mse_loss(self.head(x[mask]).float(), targets[rows // config.num_views, places], reduction="sum")
-        return error / len(rows) / config.hidden_size**0.5
+            self.run(self.teacher.encoder, x.detach())
+        if not self.config.drop_masked_tokens:
+            return self.run(student.encoder, torch.where(mask[..., None], student.masked_spec_embed.to(x.dtype), x))
+        return self.run(
+            student.encoder, x.repeat_interleave(self.config.num_views, 0).masked_fill(mask[..., None], 0), mask
+        )
 
-    @torch.no_grad()
-    def update_teacher(self) -> None:
-        weights = list(self.teacher.parameters()), list(self.student.encoder.parameters())
-        torch._foreach_lerp_(*weights, 1 - self.config.ema_decay)
+
+class Text(Stock):
+    def __init__(self, config: Any) -> None:
+        student = stock_model(config, add_pooling_layer=False)
+        super().__init__(config, student, encoder_copy(student), "output.dense")
+
+    def encode(self, batch: dict[str, Tensor], mask: Tensor) -> Tensor:
+        x = self.student.embeddings(batch["input_ids"])
+        with torch.no_grad():
+            self.teacher.encoder(x.detach())
+        x = self.kept(x, mask) if self.config.drop_masked_tokens else self.student.embeddings(batch["corrupted_ids"])
+        return self.student.encoder(x).last_hidden_state
+
+
+class Vision1(Stock):
+    def __init__(self, config: Any) -> None:
+        student = stock_model(config)
+        super().__init__(config, student, copy.deepcopy(student), "output.dense")
+
+    def encode(self, batch: dict[str, Tensor], mask: Tensor) -> Tensor:
+        with torch.no_grad():
+            self.teacher(batch["pixel_values"])
+        return self.student(batch["pixel_values"], bool_masked_pos=mask).last_hidden_state
+
+
+class PostNormViT(nn.Module):
+    """transformers' vision layers are pre-norm, so 2.0's blocks are its text layers."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        width, side = config.hidden_size, config.image_size // config.patch_size
+        fields = {theirs: getattr(config, ours) for ours, theirs in FIELDS["text"].items() if ours in FIELDS["vision"]}
+        text = transformers.Data2VecTextConfig(**fields, attn_implementation="sdpa")
+        self.encoder = transformers.Data2VecTextModel(text).encoder
+        self.patches = nn.Conv2d(config.num_channels, width, config.patch_size, config.patch_size)
+        self.class_token, self.norm = nn.Parameter(torch.randn(1, width)), nn.LayerNorm(width, config.layer_norm_eps)
+        self.register_buffer("positions", sinusoids(side, side, width), persistent=False)
+
+    def forward(self, pixels: Tensor, keep: Any = lambda x: x) -> Tensor:
+        x = keep(self.patches(pixels).flatten(2).mT + self.positions)
+        return self.encoder(self.norm(torch.cat([self.class_token.expand(len(x), 1, -1), x], 1))).last_hidden_state
+
+
+class Vision2(Stock):
+    def __init__(self, config: Any) -> None:
+        student = PostNormViT(config)
+        super().__init__(config, student, copy.deepcopy(student), "output.dense")
+
+    def encode(self, batch: dict[str, Tensor], mask: Tensor) -> Tensor:
+        with torch.no_grad():
+            self.teacher(batch["pixel_values"])
+        return self.student(batch["pixel_values"], lambda x: self.kept(x, mask))
+
+
+def stock_pretraining(config: Any) -> Stock:
+    return {"audio": Audio, "text": Text, "vision": Vision1 if config.norm_first else Vision2}[config.modality](config)

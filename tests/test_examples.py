@@ -1,8 +1,12 @@
+import json
 import re
 import runpy
 import sys
 
-from helpers import ROOT, weights
+import yaml
+from helpers import ROOT, shrunk, weights
+
+import hf_d2v
 
 
 def run(monkeypatch, script, *words):
@@ -17,16 +21,38 @@ def test_the_examples_pretrain_and_finetune(speech, tmp_path, monkeypatch, capsy
     assert re.search(r"WER \d+", capsys.readouterr().out)
 
 
-def test_the_cards_snippets_run(recogniser, pretrained, four_clips, capsys):
-    def snippet(folder):
-        code = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
-        names = {}
-        exec(code.replace("MODEL", str(folder)).replace("recording.wav", str(four_clips / "voice0_0.wav")), names)
-        return names
+def test_the_tagging_example(beeps, tmp_path, monkeypatch, capsys):
+    hf_d2v.pretrain("sound-v2-tiny", beeps, tmp_path / "encoder", max_steps=1, num_hidden_layers=1)
+    run(monkeypatch, "tag_sounds_with_trainer.py", tmp_path / "encoder", beeps, tmp_path / "tagger", 60)
+    *_, score, tags = capsys.readouterr().out.splitlines()
+    assert score == "label-weighted LRAP 1.000"
+    assert sum(map(float, re.findall(r"'score': ([\d.e-]+)", tags))) > 1.2  # two tones, so no softmax
 
-    assert snippet(pretrained)["frames"].shape[-1] == 24
-    snippet(recogniser)
-    assert f"voice0_0.wav,{capsys.readouterr().out.strip()}," in (four_clips / "metadata.csv").read_text()
+
+def test_the_glue_protocol_and_lora(reviews, tmp_path, monkeypatch, capsys):
+    encoder = tmp_path / "encoder"
+    hf_d2v.pretrain("text-v2-tiny", reviews, encoder, max_steps=1, **shrunk("text-v2-tiny"))
+    flags = ["--model", encoder, "--data", reviews, "--eval_data", reviews, "--output_dir", tmp_path / "glue"]
+    run(monkeypatch, "sweep.py", "--glue", *flags, "--set", "max_steps=1")
+    scores = json.loads((tmp_path / "glue/scores.json").read_text())
+    assert scores["metric"] == "accuracy" and list(map(len, scores["scores"].values())) == [5] * 4
+
+    run(monkeypatch, "classify_text_with_lora.py", encoder, reviews, tmp_path / "lora", 3)
+    assert re.search("'label': '(good|bad)'", capsys.readouterr().out)
+    assert not weights(tmp_path / "lora")["d2v.encoder.layers.0.out.weight"].equal(
+        weights(encoder)["d2v.encoder.layers.0.out.weight"]
+    )
+
+
+def test_an_ablation_is_swept_and_plotted(pictures, tmp_path, monkeypatch):
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump({"extends": "vision-v2-tiny", **shrunk("vision-v2-tiny")}))
+    flags = ["--pretrain", tmp_path / "small.yaml", "--finetune", "classify-image-tiny", "--output_dir", tmp_path / "k"]
+    flags += [f"--{name}={pictures}" for name in ("pretrain_data", "data", "eval_data")]
+    run(monkeypatch, "sweep.py", "teacher_window", 1, "none", *flags, "--seeds", 2, "--set", "max_steps=2")
+    windows = [
+        json.loads(path.read_text())["teacher_window"] for path in sorted(tmp_path.glob("k/*/*/encoder/config.json"))
+    ]
+    assert windows == [1, 1, None, None] and (tmp_path / "k/scores.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_manuals_snippet_runs():

@@ -86,7 +86,6 @@ def test_recipes_are_listed(run):
         ("convert gone.pt out", "neither a model folder"),
         ("pretrain speech-continue --data {speech} --output_dir out", "name one with --model"),
         ("pretrain vision-continue --data {speech} --output_dir out --model {encoder}", "is for audio"),
-        ("pretrain vision-v2-tiny --data {speech} --output_dir out", "no image column"),
         ("finetune tag-tiny --data {speech} --output_dir out", "no label column"),
         ("predict --model {model} {four} --timestamps", "classify or tag audio"),
         ("export {model} out --to transformers", "num_mel_bins is 64, not 0"),

@@ -29,7 +29,7 @@ def test_every_real_format_gives_the_same_picture():
         assert image.mode == "RGB" and gap.mean() < 4, item.name
 
 
-def test_what_is_clear_is_white(tmp_path):
+def test_the_filler_under_clear_pixels_is_white(tmp_path):
     Image.new("RGBA", (4, 4), (200, 0, 0, 0)).save(tmp_path / "a.png")
     Image.new("P", (4, 4), 0).save(tmp_path / "b.gif", transparency=0)
     assert {hf_d2v.load_image(path).getpixel((0, 0)) for path in tmp_path.iterdir()} == {(255, 255, 255)}
@@ -61,7 +61,7 @@ def test_any_picture_gives_a_view_that_depends_on_its_seed_alone(width, height, 
 
 def test_each_randaugment_operation_changes_the_picture():
     image = picture(32, 32)
-    assert len({image.tobytes(), *(operation(image, 0.9).tobytes() for operation in augmentation.OPERATIONS)}) == 16
+    assert len({image.tobytes(), *(operation(image, 0.7).tobytes() for operation in augmentation.OPERATIONS)}) == 16
 
 
 def test_jitter_is_brightness_contrast_and_saturation():

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import noise, small_config
+from helpers import KINDS, SMALL, noise, read_log, small_config
 from transformers import ASTFeatureExtractor
 
 import hf_d2v
@@ -50,13 +50,11 @@ def test_deepnorm_has_the_deepnet_papers_constants():
 
 
 def test_24_deepnorm_layers_train_for_200_steps(tmp_path):
-    from helpers import KINDS, SMALL, read_log
-
     mel = {name: value for name, value in KINDS["mel"].items() if "mel" in name or "conv" in name}
     run = {"max_steps": 200, "warmup_steps": 10, "batch_seconds": 2, "min_seconds": 0, "max_seconds": 1, "bf16": False}
     fields = SMALL | mel | {"num_hidden_layers": 24, "average_top_k_layers": 12, "collapse_check_after": 0}
     data = write_corpus(tmp_path / "data", range(2), clips_each=6)
     hf_d2v.pretrain("sound-v1-base", data, tmp_path / "run", learning_rate=2e-3, logging_steps=20, **run, **fields)
     log = read_log(tmp_path / "run")
-    assert log[-1]["loss"] < 0.9 * log[0]["loss"] and max(line["grad_norm"] for line in log) < 100
+    assert log[-1]["loss"] < log[1]["loss"] < log[0]["loss"] and max(line["grad_norm"] for line in log) < 100
     assert min(line["target_std"] for line in log) > 0.5

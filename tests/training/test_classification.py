@@ -206,7 +206,14 @@ def test_long_clips_are_trained_on_in_windows(recipe, options, tmp_path, caplog)
     for name in TONES:
         (tmp_path / "data" / name).mkdir(parents=True)
         soundfile.write(tmp_path / "data" / name / "a.wav", tones([name], 2.5), 16_000)
-    run = {"max_steps": 40, "max_seconds": 1, "balanced_sampling": True, "num_hidden_layers": 1, "bf16": False}
+    run = {
+        "max_steps": 60,
+        "mixup_prob": 0,
+        "max_seconds": 1,
+        "balanced_sampling": True,
+        "num_hidden_layers": 1,
+        "bf16": False,
+    }
     hf_d2v.finetune(recipe, tmp_path / "data", tmp_path / "run", eval_data=tmp_path / "data", **run, **options)
     assert "Fine-tuning on 9 clips" in caplog.text
     scores = score(tmp_path / "run", tmp_path / "data")

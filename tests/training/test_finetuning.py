@@ -37,7 +37,7 @@ def test_four_clips_are_learned_exactly(recogniser, four_clips):
 
 def test_the_result_works_in_a_pipeline(recogniser, four_clips):
     corpus, recognise = hf_d2v.load_corpus(four_clips), pipeline("automatic-speech-recognition", model=str(recogniser))
-    audio = [hf_d2v.load_audio(file) for file in corpus.audio]
+    audio = [hf_d2v.load_audio(file) for file in corpus.inputs]
     for batch_size in (1, 4):
         assert [out["text"] for out in recognise(audio, batch_size=batch_size)] == [clip.text for clip in corpus.items]
     times = [word["timestamp"] for word in recognise(audio[0], return_timestamps="word")["chunks"]]
@@ -66,7 +66,7 @@ def test_nothing_is_frozen_from_scratch(recipes, speech, tmp_path):
 @pytest.mark.parametrize("wers", [[0.9, 0.2, 0.5, 0.6], [1, 1.1, 1, 1]])
 def test_the_best_checkpoint_is_the_result(wers, recipes, speech, tmp_path, monkeypatch):
     scores = ({"wer": wer, "cer": cer} for wer, cer in zip(wers, [0.8, 0.1, 0.2, 0.3], strict=True))
-    monkeypatch.setattr("hf_d2v.training.ctc_monitor.error_rates", lambda *_: next(scores))
+    monkeypatch.setattr("hf_d2v.training.ctc_task.error_rates", lambda *_: next(scores))
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_fraction=0.2, eval_steps=2, save_steps=100)
     assert changed(tmp_path / "checkpoint-4", tmp_path) == set()
     assert changed(tmp_path / "checkpoint-8", tmp_path)

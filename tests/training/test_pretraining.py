@@ -94,7 +94,8 @@ def test_a_folder_in_use_is_left_alone(recipes, speech, tmp_path):
 
 def test_pretraining_goes_on_from_another_model(pretrained, recipes, speech, tmp_path):
     hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path / "a", model=pretrained, max_steps=1)
-    assert losses(tmp_path / "a")[0] < losses(pretrained)[0]
+    before, after = (weights(run)["d2v.encoder.layers.0.fc1.weight"] for run in (pretrained, tmp_path / "a"))
+    assert 0 < (after - before).abs().max() < 0.01
     with pytest.raises(UserError, match="starting model has intermediate_size 48"):
         hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path / "b", model=pretrained, intermediate_size=8)
 

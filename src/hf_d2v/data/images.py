@@ -52,6 +52,11 @@ def _as_rgb(image: Image.Image) -> Image.Image:
             image = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
         except ImageCms.PyCMSError:
             raise BadInput("its colour profile is damaged") from None
-    elif image.has_transparency_data:  # what lies under a clear pixel is arbitrary
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    elif image.has_transparency_data:
+        # Pipelines drop the alpha channel. That suits a cut-out photograph, but a black drawing would vanish in the
+        # black that fills its clear pixels.
+        image = image.convert("RGBA")
+        hidden = np.asarray(image)[np.asarray(image.getchannel("A")) == 0]
+        if len(hidden) and (hidden == hidden[0]).all():
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return image if image.mode == "RGB" else image.convert("RGB")

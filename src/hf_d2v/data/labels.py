@@ -42,6 +42,11 @@ def _words(cell: Any, problem: str) -> list[str]:
     return _listed(_SEPARATOR.split(cell) if problem == MULTI and isinstance(cell, str) else [cell]) or []
 
 
+def _declared(cell: Any) -> list[str]:
+    """Names that a data set declares are taken as they are."""
+    return cell if isinstance(cell, list) else [] if cell is None else [cell]
+
+
 def _are_vectors(rows: list[list[str]]) -> bool:
     """Whether each row has a number from 0 to 1 for every class."""
     values = {word for row in rows for word in row}
@@ -77,10 +82,7 @@ def infer_problem(corpus: Corpus) -> str:
 
 def read_labels(corpus: Corpus, problem: str) -> Corpus:
     """Makes each item's label a `Label`. A row with none has no tags, or else is skipped."""
-    rows = [
-        [item.label] if corpus.classes and isinstance(item.label, str) else _words(item.label, problem)
-        for item in corpus.items
-    ]
+    rows = [_declared(item.label) if corpus.classes else _words(item.label, problem) for item in corpus.items]
     vectors = problem == REGRESSION or (not corpus.classes and _are_vectors(rows))
     width = max(map(len, rows), default=0)
 
@@ -179,6 +181,6 @@ class LabelSet:
 
     def balancing_weights(self, items: Iterable[Item]) -> np.ndarray:
         """How often to draw each item, so that all classes are about as frequent. Having no tag is a class too."""
-        rows = [[self.id_of(name) for name in item.label] or [len(self.names)] for item in items]
+        rows: list[Any] = [[self.id_of(name) for name in item.label] or [len(self.names)] for item in items]
         counts = np.bincount(np.concatenate(rows))
         return np.array([(1 / counts[row]).sum() for row in rows])

@@ -71,7 +71,7 @@ class Stored:
     def json(self, filename: str) -> dict[str, Any] | None:
         path = self.file(filename)
         try:
-            return path and {**json.loads(path.read_bytes())}
+            return {**json.loads(path.read_bytes())} if path else None
         except (ValueError, TypeError):
             raise UserError(f"its {filename} is damaged") from None
 

@@ -24,7 +24,7 @@ def in_batches(network: Network, pieces: Iterable[Piece], budget: int) -> Iterat
 
 def _run(network: Network, pieces: list[Piece], budget: int) -> Iterator[tuple[Any, Any]]:
     arrays = {i: array for i, (_, array) in enumerate(pieces) if array is not None}
-    waiting, outputs = sorted(arrays, key=lambda i: arrays[i].size), {}
+    waiting, outputs = sorted(arrays, key=lambda i: arrays[i].size), dict[int, Any]()
     while waiting:
         batch = [waiting.pop()]
         longest = max(1, arrays[batch[0]].size)

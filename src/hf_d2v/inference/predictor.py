@@ -209,7 +209,7 @@ class Predictor:
         found = dict(iter(tqdm(results, "Scoring", len(corpus), leave=False, disable=None)))
         scored = replace(corpus, items=[corpus.items[i] for i in found], skipped=corpus.skipped + failed)
         scored.account(max_skipped_fraction)
-        counts = {f"{corpus.noun}s": len(scored), "skipped": len(scored.skipped)}
+        counts: dict[str, Any] = {f"{corpus.noun}s": len(scored), "skipped": len(scored.skipped)}
         if self.head == "ctc":
             pairs = [result["text"] for result in found.values()], [self.alphabet.rules(c.text) for c in scored.items]
             return edits.error_rates(*pairs) | edits.edit_counts(*pairs, edits.words) | counts

@@ -75,7 +75,8 @@ def spearmanr(predictions: Any, references: Any) -> float:
 def classification_scores(problem: str, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """The problem's `HEADLINES` and, for classes and tags, `per_class`: recall or LRAP, NaN where a class is absent."""
     if problem == MULTI:
-        return mean_average_precision(logits, labels >= 0.5) | lrap(logits, labels >= 0.5)
+        ranked = mean_average_precision(logits, labels >= 0.5) | lrap(logits, labels >= 0.5)
+        return {name: ranked[name] for name in (*HEADLINES[MULTI], "per_class")}
     if problem == REGRESSION:
         outputs = list(zip(logits.T, labels.reshape(logits.shape).T, strict=True))
         scores = {f.__name__: float(np.mean([f(*pair) for pair in outputs])) for f in (pearsonr, spearmanr)}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -42,13 +43,13 @@ class AudioFrontend(nn.Module):
         super().__init__()
         self.config = config
         widths = [config.num_mel_bins or 1, *config.conv_dim]
-        self.convs = nn.ModuleList(
+        self.convs: Any = nn.ModuleList(
             Conv(widths[i], widths[i + 1], config.conv_kernel[i], stride, bias=config.conv_bias)
             for i, stride in enumerate(config.conv_stride)
         )
         # wav2vec 2.0 Base has one norm, over time. Only its weight and bias are used.
         normed = config.conv_dim if config.feat_extract_norm == "layer" else config.conv_dim[:1]
-        self.conv_norms = nn.ModuleList(nn.LayerNorm(width) for width in normed)
+        self.conv_norms: Any = nn.ModuleList(nn.LayerNorm(width) for width in normed)
         self.norm = nn.LayerNorm(widths[-1], config.frontend_norm_eps) if config.feat_proj_layer_norm else nn.Identity()
         self.projection = Linear(widths[-1], config.hidden_size)
 
@@ -72,20 +73,18 @@ class AudioFrontend(nn.Module):
         The convolution is linear, so they follow from the moments of its few inputs, before any window is cut.
         """
         conv, norm = self.convs[0], self.conv_norms[0]
-        (kernel,), (stride,), weight = conv.kernel_size, conv.stride, conv.weight[:, 0].float()
-        with torch.autocast(x.device.type, enabled=False):
-            taps = x[..., 0].float().unfold(1, kernel, stride)
-            ends = torch.arange(taps.shape[1], device=x.device) * stride + kernel
-            valid = ends <= lengths.clamp(min=self.config.receptive_field)[:, None]
-            mean = time_mean(taps, valid)
-            # Neighbouring samples are alike, so their differences are summed with far less rounding.
-            steps = blank(taps - mean, valid)
-            steps = torch.cat([steps[..., :1], steps[..., 1:] - steps[..., :-1]], dim=-1)
-            on_steps = weight.flip(1).cumsum(1).flip(1)
-            variance = ((on_steps @ (steps.mT @ steps)) * on_steps).sum(-1) / valid.sum(1, keepdim=True)
-            scale = norm.weight * (variance.clamp(min=0) + norm.eps).rsqrt()
-            offset = mean[:, 0] @ weight.T + (0 if conv.bias is None else conv.bias)
-            return torch.stack([norm.bias - offset * scale, scale], dim=1)
+        # Neighbouring samples are alike, so the variance is a small difference of large sums. Apple's GPU has no fp64.
+        exact = torch.float32 if x.is_mps else torch.float64
+        (kernel,), (stride,), weight = conv.kernel_size, conv.stride, conv.weight[:, 0].to(exact)
+        taps = x[..., 0].to(exact).unfold(1, kernel, stride)
+        ends = torch.arange(taps.shape[1], device=x.device) * stride + kernel
+        valid = ends <= lengths.clamp(min=self.config.receptive_field)[:, None]
+        mean = time_mean(taps, valid)
+        centred = blank(taps - mean, valid)
+        variance = ((weight @ (centred.mT @ centred)) * weight).sum(-1) / valid.sum(1, keepdim=True)
+        scale = norm.weight * (variance.clamp(min=0) + norm.eps).rsqrt()
+        offset = mean[:, 0] @ weight.T + (0 if conv.bias is None else conv.bias)
+        return torch.stack([norm.bias - offset * scale, scale], dim=1).float()
 
     def _convolve(self, x: Tensor, over_time: Tensor | None) -> Tensor:
         for i, conv in enumerate(self.convs):
@@ -136,7 +135,8 @@ class CnnFrontend(nn.Module):
     def __init__(self, config: D2VAudioConfig) -> None:
         super().__init__()
         self.config = config
-        self.convs, self.conv_norms = nn.ModuleList(), nn.ModuleList()
+        self.convs: Any = nn.ModuleList()
+        self.conv_norms = nn.ModuleList()
         channels, bins = 1, config.num_mel_bins
         for width, kernel, stride in zip(config.conv_dim, config.conv_kernel, config.conv_stride, strict=True):
             self.convs.append(GridConv(channels, width, kernel, (stride, 2), kernel // 2))

@@ -75,7 +75,7 @@ def rectangle_mask(size: int, generator: Generator, prob: float, length: int, vi
             if height < rows and width < columns:
                 top, left = rng.randint(0, rows - height), rng.randint(0, columns - width)
                 rectangle = mask[top : top + height, left : left + width]
-                if 0 < (new := rectangle.size - np.count_nonzero(rectangle)) <= missing:
+                if 0 < (new := rectangle.size - int(np.count_nonzero(rectangle))) <= missing:
                     rectangle[:], missing, failures = True, missing - new, 0
     return torch.from_numpy(masks).flatten(1)
 

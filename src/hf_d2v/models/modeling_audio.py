@@ -75,7 +75,7 @@ class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
             positions = ConvStack(config.hidden_size, config.hidden_size, *shape, norm=config.conv_pos_norm)
             alibi = Alibi(config.num_attention_heads, config.num_class_tokens) if config.use_alibi else None
             parts = AudioFrontend(config), Encoder(config, positions, alibi)
-        super().__init__(config, *parts, mask_token=config.is_transformer and not config.drop_masked_tokens)
+        super().__init__(config, parts[0], parts[1], mask_token=config.is_transformer and not config.drop_masked_tokens)
 
     @can_return_tuple
     def forward(
@@ -232,9 +232,8 @@ class D2VAudioForSequenceClassification(D2VAudioPreTrainedModel):
         )
         tokens = encoded.last_hidden_state
         if self.layer_weights is not None:
-            tokens = sum(
-                w * state for w, state in zip(self.layer_weights.softmax(0), encoded.hidden_states, strict=True)
-            )
+            weighted = torch.stack(encoded.hidden_states) * self.layer_weights.softmax(0)[:, None, None, None]
+            tokens = weighted.sum(0) + 0 * tokens  # a final norm is in no layer, and distributed training waits for it
         frames = self.frames(tokens)
         x = self.projector(self.dropout(self.classifier_norm(tokens[:, :1] if config.pooling == "cls" else frames)))
         frame_logits, valid = self.classifier(x).float().expand(-1, frames.shape[1], -1), None

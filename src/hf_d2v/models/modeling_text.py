@@ -116,7 +116,8 @@ class D2VTextForSequenceClassification(D2VTextPreTrainedModel):
         encoded = self.d2v(input_ids, attention_mask, token_type_ids, output_hidden_states, return_dict=True)
         first = encoded.last_hidden_state[:, 0]
         if attention_mask is not None:  # some tokenizers pad on the left
-            first = encoded.last_hidden_state.take_along_dim(attention_mask.int().argmax(1)[:, None, None], 1)[:, 0]
+            place = attention_mask.int().argmax(1)[:, None, None]
+            first = encoded.last_hidden_state.gather(1, place.expand(-1, 1, first.shape[1]))[:, 0]
         logits = self.classifier(self.dropout(self.projector(self.dropout(first)).tanh()))
         loss = classification_loss(self.config, logits, labels, num_items_in_batch)
         return SequenceClassifierOutput(loss, logits, encoded.hidden_states)

@@ -29,7 +29,7 @@ class ConvStack(nn.Module):
     ) -> None:
         super().__init__()
         self.residual, self.norm, self.grid = residual, norm, grid
-        self.convs = nn.ModuleList(
+        self.convs: Any = nn.ModuleList(
             (GridConv if grid else Conv)(width if i else inputs, width, kernel, padding=kernel // 2, groups=groups)
             for i in range(depth)
         )

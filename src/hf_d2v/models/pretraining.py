@@ -45,7 +45,7 @@ class PredictionHead(nn.Module):
         )
         first = config.decoder_size if config.decoder_layers else config.hidden_size
         widths = pairwise([first, *config.projection_sizes, config.hidden_size])
-        self.projection = nn.Sequential(*[part for pair in widths for part in (Linear(*pair), nn.GELU())][:-1])
+        self.projection: Any = nn.Sequential(*[part for pair in widths for part in (Linear(*pair), nn.GELU())][:-1])
 
     def forward(self, x: Tensor, valid: Tensor | None, kept: Selection | None, masked: Tensor, length: int) -> Tensor:
         """`masked` holds the places to predict, counted through the flattened batch."""

@@ -18,7 +18,7 @@ class RecurrentLayer(nn.Module):
 
     def forward(self, x: Tensor, mirror: Tensor) -> Tensor:
         """`mirror` reverses each clip's own frames. Packed sequences would do the same, on a far slower path."""
-        back = self.backward(x.take_along_dim(mirror, dim=1))[0].take_along_dim(mirror, dim=1)
+        back = self.backward(x.gather(1, mirror))[0].gather(1, mirror[..., : x.shape[2] // 2])
         return self.norm(x + self.dropout(torch.cat([self.onward(x)[0], back], dim=-1)))
 
 
@@ -34,7 +34,7 @@ class RecurrentEncoder(nn.Module):
     def forward(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool = False) -> Encoded:
         places = torch.arange(x.shape[1], device=x.device)[None]
         lengths = x.shape[1] if valid is None else valid.sum(1, keepdim=True)
-        mirror = torch.where(places < lengths, lengths - 1 - places, places)[..., None]
+        mirror = torch.where(places < lengths, lengths - 1 - places, places)[..., None].expand_as(x)
         states = [self.dropout(self.norm(x))]
         for layer in self.layers:
             states.append(layer(states[-1], mirror))

@@ -141,7 +141,6 @@ class Encoder(nn.Module):
                 hidden_states.append(x)
         if config.norm_first and self.norm is not None:
             x = self.norm(x)
-            hidden_states[-1:] = [x] * output_hidden_states
         return Encoded(x, hidden_states, features)
 
     def _bias(self, places: Tensor, length: int, valid: Tensor | None, window: int | None) -> Tensor | None:

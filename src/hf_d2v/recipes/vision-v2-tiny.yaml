@@ -7,14 +7,14 @@ num_hidden_layers: 4
 num_attention_heads: 4
 intermediate_size: 256
 num_views: 2
-mask_prob: 0.7
 mask_length: 2
 decoder_layers: 2
 decoder_size: 128
 decoder_groups: 4
 average_top_k_layers: 4
-ema_decay: 0.99
-ema_end_decay: 0.999
+cls_loss_weight: 0.1
+ema_decay: 0.998
+ema_end_decay: 0.9995
 ema_anneal_end_step: 2000
 max_steps: 6000
 batch_size: 64
