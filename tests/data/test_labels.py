@@ -47,6 +47,7 @@ def test_tags_as_people_write_them(cells, problem):
         (["b", "a ", "b"], (SINGLE, ["a", "b"], [1, 0, 1])),
         (["10", "2", "2.0", None], (SINGLE, ["2", "10"], [1, 0, 0])),
         ([True, False], (SINGLE, ["0", "1"], [1, 0])),
+        (["caf\u00e9", "cafe\u0301", "tea"], (SINGLE, ["caf\u00e9", "tea"], [0, 0, 1])),
         (["NA", "null"], (SINGLE, ["NA", "null"], [0, 1])),
         (["tench, Tinca tinca", "crane"], (SINGLE, ["crane", "tench, Tinca tinca"], [1, 0])),
         ([[0, 0, 1], [1, 0, 0]], (SINGLE, ["0", "1", "2"], [2, 0])),

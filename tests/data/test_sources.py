@@ -157,7 +157,7 @@ def test_parquet_splits_are_not_merged(layout, tmp_path):
     ("name", "content"),
     [
         ("nemo.jsonl", '{"audio_filepath": "long.wav", "offset": 61.5, "duration": 2, "text": "hi"}'),
-        ("plain.csv", "file,start,end,text\nlong.wav,61.5,63.5,hi"),
+        ("plain.csv", "file,start,end,text\nlong.wav,6.15E+01,63.5,hi"),
         ("clock.csv", "File;Start Time;End Time;Text\nlong.wav;0:01:01,5;1:03,5;hi"),
         ("dcase.tsv", "filename\tonset\toffset\ttext\nlong.wav\t61.5\t63.5\thi"),
     ],

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,9 +21,13 @@ _SEPARATOR = re.compile(r"[,;|]")
 
 
 def _word(value: Any) -> str:
-    """`1.0` is the class `1`, as a spreadsheet would show it."""
-    text = str(int(value) if isinstance(value, bool) else value).strip()
+    """`1.0` is the class `1`, as a spreadsheet would show it. An accent is the same however it is encoded."""
+    text = unicodedata.normalize("NFC", str(int(value) if isinstance(value, bool) else value).strip())
     return "" if isinstance(value, float) and math.isnan(value) else re.sub(r"^(-?\d+)\.0*$", r"\1", text)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _listed(cell: Any) -> list[str] | None:
@@ -122,7 +127,7 @@ class LabelSet:
             raise UserError(f"{source} has {len(names):,} different labels; a classifier takes 2 to {MAX_LABELS:,}")
         spellings: dict[str, str] = {}
         for name in () if corpora[0].classes else names:
-            if len(name) > 1 and "/" not in name and (other := spellings.setdefault(name.casefold(), name)) != name:
+            if len(name) > 1 and "/" not in name and (other := spellings.setdefault(_folded(name), name)) != name:
                 raise UserError(
                     f"{source} has both {other!r} ({seen[other]}) and {name!r} ({seen[name]}); spell them alike"
                 )
@@ -137,10 +142,10 @@ class LabelSet:
         """By name, by name in any letter case and, unless numbers are names, by position."""
         places = {} if any(map(_NUMBER.fullmatch, self.names)) else {str(i): i for i in range(len(self.names))}
         exact = {name: i for i, name in enumerate(self.names)}
-        return places | {name.casefold(): i for name, i in exact.items()} | exact
+        return places | {_folded(name): i for name, i in exact.items()} | exact
 
     def id_of(self, name: str) -> int | None:
-        return self.ids.get(name, self.ids.get(name.casefold()))
+        return self.ids.get(name, self.ids.get(_folded(name)))
 
     def unknown(self, corpus: Corpus) -> str | None:
         """A message about the first label that the head has no output for."""

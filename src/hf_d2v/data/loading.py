@@ -154,6 +154,6 @@ def _seconds(cell: Any) -> float | None:
     """From a number, or from hours, minutes and seconds with colons. A comma may be the decimal sign."""
     if not (text := "" if cell is None else str(cell).strip().replace(",", ".")):
         return None
-    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)(e-?\d+)?", text):
+    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
         raise BadInput("its start, end or duration is not a time")
     return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))

@@ -10,7 +10,7 @@ mask_time_length: 20
 mask_feature_prob: 0.15
 mask_feature_length: 6
 freeze_feature_encoder: false
-max_steps: 4000
+max_steps: 3000
 batch_seconds: 80
 max_seconds: 5
 speed_perturbation: 0.15

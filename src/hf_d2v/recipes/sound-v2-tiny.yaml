@@ -15,7 +15,7 @@ cls_loss_weight: 0.1
 ema_decay: 0.998
 ema_end_decay: 0.9995
 ema_anneal_end_step: 2000
-max_steps: 4000
+max_steps: 3500
 batch_seconds: 80
 max_seconds: 5
 speed_perturbation: 0.1

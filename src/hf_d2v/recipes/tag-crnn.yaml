@@ -1,6 +1,8 @@
-extends: tag-tiny
+extends: classify-audio-tiny
 description: the classical baseline for sound tags, a CNN and a bidirectional LSTM on a log-mel spectrogram
 architecture: null
+problem_type: multi_label_classification
+pooling: linear_softmax
 encoder_type: crnn
 do_normalize: false
 num_mel_bins: 64
