@@ -14,6 +14,7 @@ class MockHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repos, self.private, self.refusals = {}, {}, 0  # files by repository; commits still to be refused
+        self.broken = set()  # files that are listed but cannot be fetched
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -62,6 +63,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(tree)
         if action in (None, "revision"):
             return self.reply({"id": repo, "sha": self.commit, "siblings": [{"rfilename": name} for name in files]})
+        if name in hub.broken:
+            return self.reply(b"", 403)
         if name not in files:
             return self.reply(b"", 404, "EntryNotFound")
         first, _, last = self.headers.get("Range", "=0-").partition("=")[2].partition("-")

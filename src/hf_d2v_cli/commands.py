@@ -111,5 +111,9 @@ def push(arguments: Namespace) -> None:
 
     check_access(arguments.repo)
     dataset = hub_dataset(arguments.data)
-    evaluation = Evaluation(_score(arguments.model, arguments), dataset, arguments.split) if arguments.data else None
+    evaluation = (
+        Evaluation(_score(arguments.model, arguments), dataset, arguments.split, arguments.dataset_config)
+        if arguments.data
+        else None
+    )
     print(hf_d2v.publish(arguments.model, arguments.repo, not arguments.public, evaluation))

@@ -5,7 +5,8 @@ from helpers import write_clip
 
 import hf_d2v
 from hf_d2v.data.batching import BatchPlan
-from hf_d2v.data.labels import LabelSet, infer_problem, read_labels
+from hf_d2v.data.label_cells import infer_problem, read_labels
+from hf_d2v.data.labels import LabelSet
 from hf_d2v.models.classification import MULTI, REGRESSION, SINGLE
 
 
@@ -27,7 +28,8 @@ def rows(cells, feature=None):
     [
         [["cat", "dog"], [], ["rain"], ["dog"], ["cat"]],
         ["cat,dog", "", "rain", "dog", "cat"],
-        [" dog ; cat", None, "rain,", "dog", "cat"],
+        ["1 1 0", "0 0 0", "0,0,1", "0;1;0", "[True, False, False]"],
+        [" dog ; cat", None, "rain;", "dog", "cat"],
         ["['cat', 'dog']", "[]", '["rain"]', "['dog']", "[cat]"],
         ["['cat' 'dog']", "[]", "['rain']", "['dog']", "['cat']"],
         [[0, 1], None, [2], [1], [0]],
@@ -70,7 +72,8 @@ def test_declared_classes_keep_their_names_and_order():
     [
         (["dog", "Dog", "cat"], None, r"'Dog' \(row 1\) and 'dog' \(row 0\)"),
         (["3,5", "2"], None, "a number or two tags"),
-        (["1.5", "2.5", "high"], None, "row 2: regression needs 1 number"),
+        (["1.5", "2.5", "high"], None, "row 2: the label must be 1 number"),
+        ([[0, 1, 0], [1, 0, 1], [1, 0]], None, "row 2: the label must be 3 number"),
         ([["a", "b"], ["c"]], SINGLE, "row 0: it has several labels"),
         (["a", "a"], None, "1 different labels"),
     ],
@@ -99,3 +102,27 @@ def test_balanced_sampling_evens_out_the_classes():
     plan = BatchPlan([1] * 1000, 50, 0, weights=LabelSet.found_in([corpus], SINGLE).balancing_weights(corpus.items))
     drawn = np.concatenate([plan.batch(step)[1] for step in range(60)])
     assert len(drawn) == 3000 and (drawn < 10).mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_what_parts_the_tags_depends_on_the_column():
+    assert read(rows(["dog cat", "dog", "cat"]), MULTI)[1] == ["cat", "dog"]
+    assert read(rows(["sea waves", "dog"]), MULTI)[1] == ["dog", "sea waves"]
+    assert read(rows(["Bee, wasp|Dog", "Dog"]), MULTI)[1] == ["Bee, wasp", "Dog"]
+    assert read(rows(["Bark,Animal", "Meow,Animal"]))[:2] == (MULTI, ["Animal", "Bark", "Meow"])
+    corpus = hf_d2v.load_corpus(rows(["Dog, Bee, wasp", "Bee, wasp,Dog"]), modality="text", labelled=True)
+    assert [set(item.label) for item in read_labels(corpus, MULTI, ["Bee, wasp"]).items] == [{"Bee, wasp", "Dog"}] * 2
+
+
+def test_a_row_for_each_tag_of_a_file(tmp_path):
+    for name in "ab":
+        write_clip(tmp_path / f"{name}.wav")
+    (tmp_path / "t.csv").write_text("file,label\na.wav,dog\nb.wav,cat\na.wav,cat")
+    assert read(tmp_path / "t.csv", MULTI, "audio")[2] == [[1, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("splits", [("training_set", "test_set"), ("seg_train", "seg_test", "seg_pred")])
+def test_split_folders_are_not_classes(splits, tmp_path):
+    for split in splits:
+        for name in ("bullet_train", "test_tube", "cat", "dog"):
+            write_clip(tmp_path / split / name / "a.wav")
+    assert read(tmp_path, modality="audio")[2] == [0, 1, 2, 3]

@@ -178,17 +178,40 @@ def test_impossible_times_name_their_row(times, reason, folder):
     assert skip.name.startswith("line 3") and reason in skip.reason
 
 
-def test_times_beside_audio_that_is_cut_already_are_not_applied(folder):
-    cell = {"bytes": (folder / "clips/a.wav").read_bytes(), "path": "a.wav"}
-    rows = datasets.Dataset.from_dict({"audio": [cell], "begin_time": [500.0], "end_time": [501.0]})
-    assert load_corpus(rows).items[0].size == 1
+@pytest.mark.parametrize("times", ["0,1", "0.9,1.9", "500,501.02"])
+def test_times_beside_a_file_that_is_cut_already_say_where_from(times, folder):
+    (folder / "data.csv").write_text(f"file,start,end\nclips/a.wav,{times}")
+    assert [(clip.start, clip.size) for clip in load_corpus(folder / "data.csv").items] == [(None, 1)]
+
+
+def test_times_cut_embedded_audio_only_on_request(folder, caplog):
+    def seconds(embedded, **options):
+        cell = {
+            "bytes": (folder / "clips/a.wav").read_bytes() if embedded else None,
+            "path": str(folder / "clips/a.wav"),
+        }
+        rows = datasets.Dataset.from_dict({"audio": [cell], "start": [0.25], "end": [0.5]})
+        return load_corpus(rows.cast_column("audio", datasets.Audio()), **options).items[0].size
+
+    assert [seconds(False), seconds(True), seconds(True, columns=Columns(start="start"))] == [0.25, 1, 0.25]
+    assert caplog.text.count("only with --start_column") == 1
+
+
+def test_two_test_sets_are_not_merged(tmp_path):
+    for name, count in [("train_a", 1), ("train_b", 1), ("validation_matched-0", 3), ("validation_mismatched-0", 4)]:
+        datasets.Dataset.from_dict({"text": ["a"] * count}).to_parquet(tmp_path / f"{name}.parquet")
+    assert [len(load_corpus(tmp_path, modality="text", split=name)) for name in (None, "validation_matched")] == [2, 3]
+    with pytest.raises(UserError, match="more than one split"):
+        load_corpus(tmp_path, modality="text", default_split="validation")
 
 
 @needs_shared
 def test_a_stretch_of_any_format_is_that_stretch_of_the_whole():
     for path in (SHARED / "data/formats/audio").iterdir():
-        part, whole = load_audio(path, start=1, seconds=2), load_audio(path)
-        assert len(part) == 32_000 and np.corrcoef(part, whole[16_000:48_000])[0, 1] > 0.99, path.name
+        part, whole = load_audio(path, start=2.25, seconds=1), load_audio(path)
+        assert len(part) == 16_000
+        # WebM keeps its times in milliseconds.
+        assert max(np.corrcoef(part, whole[at : at + 16_000])[0, 1] for at in range(35_984, 36_017)) > 0.98, path.name
 
 
 def test_a_flac_stream_with_no_length(tmp_path):

@@ -20,7 +20,7 @@ def texts(source, **options):
 @given(st.lists(st.text("the cat é猫\t", max_size=30), max_size=12), st.integers(4, 20))
 def test_packing_keeps_every_token_in_full_rows(lines, length):
     lines = [*lines, "mat"]
-    corpus = pack("lines", lines, TOKENIZER, CONFIG, length)
+    corpus = pack("lines", [lines], TOKENIZER, CONFIG, length)
     rows = [corpus.input(item) for item in corpus.items]
     assert [len(row) for row in rows] == [item.size for item in corpus.items]
     assert all(len(row) == length for row in rows[:-1]) and all(row[0] == 0 for row in rows)

@@ -145,6 +145,13 @@ def test_a_failed_upload_loses_nothing_and_can_be_repeated(tagger, tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tagger.rglob("*")} == before
 
 
+def test_a_failed_download_is_not_taken_for_an_absent_file(pushed, tmp_path, monkeypatch):
+    hub, _ = pushed
+    monkeypatch.setattr(hub, "broken", {"README.md"})
+    result = python(hub, tmp_path / "home", "-m", "hf_d2v", "convert", "me/scored", tmp_path / "out")
+    assert result.returncode == 2 and not (tmp_path / "out").exists()
+
+
 def test_names_and_labels_stay_text(tmp_path):
     names = ["<img src=x>", "a|b\n---\nlicense: mit", "{{ 7 * 7 }}", "[x](y)"]
     model = small_model(

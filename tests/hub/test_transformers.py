@@ -2,6 +2,7 @@
 
 import json
 import logging
+import string
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import transformers as stock
 from helpers import SHARED, needs_shared, noise, padded, small_model, weights
 
 import hf_d2v
+from hf_d2v.data.processors import train_tokenizer
 from hf_d2v.hub.loading import open_model
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 40, "num_labels": 3}
@@ -116,7 +118,9 @@ def test_shards_pickles_and_the_licence(tmp_path):
         {name: x.half() for name, x in weights(tmp_path / "pickle").items()}, tmp_path / "pickle/pytorch_model.bin"
     )
     (tmp_path / "pickle/model.safetensors").unlink()
-    (tmp_path / "pickle/README.md").write_text("---\nlicense: cc-by-nc-4.0\nbase_model: some/one\n---\n")
+    (tmp_path / "pickle/README.md").write_text(
+        "---\nlicense: cc-by-nc-4.0\nbase_model: some/one\n---\n```bibtex\n@misc{one}\n```"
+    )
     (tmp_path / "pickle/LICENSE").write_text("Not for sale.")
     assert_same_outputs(original, open_model(tmp_path / "shards").load())
     hf_d2v.convert(tmp_path / "pickle", tmp_path / "ours")
@@ -124,7 +128,12 @@ def test_shards_pickles_and_the_licence(tmp_path):
     hf_d2v.export(tmp_path / "ours", tmp_path / "back", "transformers")
     for folder in ("ours", "back"):
         credit = open_model(tmp_path / folder).credit
-        assert credit == {"license": "cc-by-nc-4.0", "base_model": "some/one", "license_text": b"Not for sale."}
+        assert credit == {
+            "license": "cc-by-nc-4.0",
+            "base_model": "some/one",
+            "license_text": "Not for sale.",
+            "citations": ["@misc{one}"],
+        }
 
 
 class Touch:
@@ -228,3 +237,63 @@ def test_roberta_and_vit_give_their_outputs(published):
     labels = predictor(photo)["labels"]
     assert [entry["label"] for entry in labels] == [predictor.config.id2label[i] for i in expected.indices.tolist()]
     np.testing.assert_allclose([entry["score"] for entry in labels], expected.values.detach(), atol=1e-4)
+
+
+def stock_recogniser(folder, symbols, **options):
+    saved_stock("Wav2Vec2ForCTC", AUDIO | {"vocab_size": len(symbols), "conv_stride": [8, 8, 5]}, folder)
+    (folder / "vocab.json").write_text(json.dumps({symbol: i for i, symbol in enumerate(symbols)}))
+    stock.Wav2Vec2CTCTokenizer(folder / "vocab.json", bos_token=None, eos_token=None, **options).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("symbols", "options", "text"),
+    [
+        (["A", "B", " ", "<unk>", "<pad>"], {"word_delimiter_token": " "}, "A B"),
+        (["A", "B", "|", "<unk>", "[PAD]"], {"pad_token": "[PAD]", "do_lower_case": True}, "a b"),
+    ],
+)
+def test_a_stock_ctc_tokenizer_keeps_its_blank_delimiter_and_case(symbols, options, text, tmp_path):
+    hf_d2v.convert(stock_recogniser(tmp_path / "stock", symbols, **options), tmp_path / "ours")
+    predictor = hf_d2v.Predictor(tmp_path / "ours")
+    assert predictor.config.pad_token_id == 4 and predictor.alphabet.decode([0, 0, 4, 2, 1, 4]) == text
+
+
+def test_text_case_keeps_a_head_and_checkpoints_keep_the_licence(four_clips, tmp_path):
+    start = stock_recogniser(tmp_path / "stock", ["<pad>", "<unk>", "|", *string.ascii_uppercase])
+    (start / "README.md").write_text("---\nlicense: cc-by-nc-4.0\nbase_model: /home/ann/secret\n---\n")
+    hf_d2v.finetune("ctc-1h", four_clips, tmp_path / "run", start, max_steps=1, learning_rate=0, text_case="upper")
+    assert torch.equal(weights(tmp_path / "run")["lm_head.weight"], weights(start)["lm_head.weight"])
+    assert hf_d2v.Predictor(tmp_path / "run").alphabet.encode("a") == [3]
+    assert [open_model(tmp_path / name).credit for name in ("run", "run/checkpoint-1")] == [
+        {"license": "cc-by-nc-4.0"}
+    ] * 2
+
+
+def test_a_named_tokenizer_brings_its_mask_token(tmp_path):
+    tokenizer = train_tokenizer([["some text"]], 270)
+    tokenizer.save_pretrained(tmp_path / "tokenizer")
+    saved_stock("RobertaModel", TEXT | {"vocab_size": len(tokenizer)}, tmp_path / "stock")
+    hf_d2v.convert(tmp_path / "stock", tmp_path / "ours", tmp_path / "tokenizer")
+    assert open_model(tmp_path / "ours").config.mask_id == 4
+
+
+def test_a_subclass_keeps_its_head_or_is_refused(tmp_path):
+    model = type("Mine", (hf_d2v.D2VAudioForCTC,), {"__module__": __name__})(
+        small_model("speech-v1-base", "ctc").config
+    )
+    model.save_pretrained(tmp_path / "mine")
+    hf_d2v.convert(tmp_path / "mine", tmp_path / "ours")
+    assert torch.equal(weights(tmp_path / "ours")["lm_head.weight"], model.lm_head.weight)
+    model.extra = torch.nn.Linear(2, 2)
+    model.save_pretrained(tmp_path / "mine")
+    with pytest.raises(hf_d2v.UserError, match="no class of hf-d2v has: extra"):
+        hf_d2v.convert(tmp_path / "mine", tmp_path / "again")
+
+
+def test_an_export_that_differs_is_not_written(tmp_path, monkeypatch):
+    small_model("speech-v1-base", "ctc").save_pretrained(tmp_path / "ours")
+    monkeypatch.setattr("hf_d2v.hub.exporting._write_onnx", lambda model, _: lambda batch: model(**batch).logits + 0.1)
+    with pytest.raises(hf_d2v.UserError, match="differs"):
+        hf_d2v.export(tmp_path / "ours", tmp_path / "out", "onnx")
+    assert not (tmp_path / "out").exists()

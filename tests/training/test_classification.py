@@ -11,11 +11,14 @@ import pytest
 import soundfile
 import torch
 from helpers import TONES, read_log, shrunk, tones, weights
-from transformers import AutoConfig, AutoTokenizer, pipeline
+from transformers import AutoConfig, AutoTokenizer, EvalPrediction, pipeline
 
 import hf_d2v
+from hf_d2v.data.batching import MicroBatches
 from hf_d2v.hub.loading import open_model
+from hf_d2v.training.classification_task import ClassificationTask
 from hf_d2v.training.loop import PretrainingLoop
+from hf_d2v.training.run import Run
 from hf_d2v_cli.main import main
 
 QUICK = {"max_steps": 6, "logging_steps": 1, "save_steps": 3, "bf16": False}
@@ -134,6 +137,8 @@ def test_pairs_as_regression_with_an_empty_and_an_over_long_row(text_encoder, tm
     assert "no text (row 8)" in caplog.text and "cut to 32 tokens, such as row 9" in caplog.text
     assert score(tmp_path, data)["pearsonr"] > 0.9
     assert hf_d2v.Predictor(tmp_path)(("fine", "film"))["labels"][0]["score"] > 3.5
+    with pytest.raises(hf_d2v.UserError, match="trained on pairs"):
+        hf_d2v.Predictor(tmp_path)("fine")
 
 
 def test_the_head_is_kept_only_for_the_same_labels(sentiment, reviews, tmp_path, caplog):
@@ -151,11 +156,14 @@ def test_the_head_is_kept_only_for_the_same_labels(sentiment, reviews, tmp_path,
 def test_a_tokenizer_by_name_gets_the_tokens_it_lacks(text_encoder, reviews, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(text_encoder)
     tokenizer.mask_token = tokenizer.pad_token = None
+    tokenizer.backend_tokenizer.post_processor = None
     tokenizer.save_pretrained(tmp_path / "tokenizer")
     config = AutoConfig.from_pretrained(
         pretrain("text-v2-tiny", reviews, tmp_path / "run", tokenizer_name=str(tmp_path / "tokenizer"))
     )
     assert (config.vocab_size, config.pad_token_id, config.mask_token_id) == (len(tokenizer), 1, 4)
+    saved = AutoTokenizer.from_pretrained(tmp_path / "run")
+    assert saved.decode(saved("a", "b").input_ids) == "<s>a</s></s>b</s>"
 
 
 def test_tags_through_every_interface(tagger, beeps, capsys):
@@ -218,3 +226,31 @@ def test_long_clips_are_trained_on_in_windows(recipe, options, tmp_path, caplog)
     assert "Fine-tuning on 9 clips" in caplog.text
     scores = score(tmp_path / "run", tmp_path / "data")
     assert scores["clips"] == 3 and set(scores["per_class"].values()) == {1}
+
+
+def test_a_single_tag_is_ranked_by_average_precision_and_ties_by_loss():
+    metrics = hf_d2v.ClassificationMetrics(hf_d2v.recipe_config("tag-tiny", num_labels=1))
+    logits = np.array([[[-1], [1]], [[1], [-1]], [[3], [-3]]], np.float32)
+    wrong, right, sure = (metrics(EvalPrediction(x, np.array([[1], [0]], np.float32)))["rank"] for x in logits)
+    assert sure < right < wrong
+
+
+def test_spawned_loader_workers_get_the_same_examples(pictures, tmp_path):
+    run = Run("finetune", "classify-image-tiny", tmp_path, None, {})
+    task = ClassificationTask(run, pictures, None)
+    batches = MicroBatches(task.data.train, task.data.plan, 1, 1, task.mixing)
+    (got,) = torch.utils.data.DataLoader(
+        batches, collate_fn=task.collator, num_workers=1, multiprocessing_context="spawn"
+    )
+    torch.testing.assert_close(got, task.collator([batches[0]]))
+
+
+def test_a_frozen_encoder_stays_random_from_scratch(beeps, tmp_path):
+    hf_d2v.finetune(
+        "tag-crnn", beeps, tmp_path, max_steps=3, save_steps=2, freeze_encoder=True, gradient_checkpointing=True
+    )
+    early, late = weights(tmp_path / "checkpoint-2"), weights(tmp_path)
+    assert {name for name in late if not torch.equal(early[name], late[name])} == {
+        "classifier.weight",
+        "classifier.bias",
+    }

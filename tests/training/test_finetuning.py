@@ -70,7 +70,7 @@ def test_the_best_checkpoint_is_the_result(wers, recipes, speech, tmp_path, monk
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_fraction=0.2, eval_steps=2, save_steps=100)
     assert changed(tmp_path / "checkpoint-4", tmp_path) == set()
     assert changed(tmp_path / "checkpoint-8", tmp_path)
-    assert f"| Validation WER | {wers[1]:.1%} |" in (tmp_path / "README.md").read_text()
+    assert f"| Validation | WER {wers[1]:.2%}" in (tmp_path / "README.md").read_text()
 
 
 @pytest.mark.parametrize("stop", [6, 8])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ def _decode(source: Any, start: float, seconds: float) -> Blocks:
             raise BadInput(f"an array must be mono, not of shape {list(samples.shape)}")
         return _cut(iter([(samples[:, None], source["sampling_rate"])]), start, seconds)
     if (file := _open(source)) is None:
-        return _cut(_decode_with_ffmpeg(open_cell(source, "audio")), start, seconds)
+        return _decode_with_ffmpeg(open_cell(source, "audio"), start, seconds)
     return _decode_with_soundfile(file, start, seconds)
 
 
@@ -130,14 +131,18 @@ def _decode_with_soundfile(file: Any, start: float, seconds: float) -> Blocks:
             raise BadInput("the file is damaged") from None
 
 
-def _decode_with_ffmpeg(file: Any) -> Blocks:
+def _decode_with_ffmpeg(file: Any, start: float, seconds: float) -> Blocks:
     import av
 
     try:
         with av.open(file, "r") as container:
             stream, to_float = container.streams.audio[0], av.AudioResampler("fltp", frame_size=2**16)
-            for frame in container.decode(stream):
-                yield from ((out.to_ndarray().T, out.sample_rate) for out in to_float.resample(frame))
-            yield from ((out.to_ndarray().T, out.sample_rate) for out in to_float.resample(None))
-    except (av.FFmpegError, IndexError, ValueError):
+            frames: Any = container.decode(stream)
+            if start > 2 and stream.time_base and (zero := next(frames).pts) is not None:
+                container.seek(zero + int((start - 1) / stream.time_base), stream=stream)  # decoders need a run-up
+                first = next(frames := container.decode(stream))
+                frames, start = chain([first], frames), start - float((first.pts - zero) * stream.time_base)
+            floats = (out for frame in chain(frames, [None]) for out in to_float.resample(frame))
+            yield from _cut(((out.to_ndarray().T, out.sample_rate) for out in floats), start, seconds)
+    except (av.FFmpegError, IndexError, ValueError, StopIteration):
         raise BadInput("the file is damaged or is not audio") from None

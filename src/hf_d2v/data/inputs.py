@@ -71,6 +71,8 @@ class ImageInputs(Inputs):
     key, role = "pixel_values", "image"
 
     def __init__(self, config: Any, processor: Any = None) -> None:
+        if config.num_channels not in (1, 3):
+            raise UserError(f"num_channels is {config.num_channels}, but images are read as grey or RGB")
         super().__init__(config, processor := processor or make_image_processor(config.image_size))
         mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
         mean, std = (np.array(values, np.float32).reshape(-1, 1, 1) for values in (mean, std))

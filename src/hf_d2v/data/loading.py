@@ -1,6 +1,7 @@
 """Turns the rows of a source into a `Corpus`."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -15,9 +16,10 @@ from . import audio, manifests
 from .cells import file_name
 from .columns import Columns
 from .corpus import Corpus, Item, Skip
-from .sources import TIMES, Listing, Reader, find_files
+from .sources import Listing, Reader, find_files
 from .splits import Split
 
+logger = logging.getLogger(__name__)
 ROLES = {"audio": "audio", "vision": "image", "text": "text"}
 NOUNS = {"audio": "clip", "vision": "image", "text": "text"}
 PLURALS = {"audio": "recordings", "vision": "images", "text": "text"}
@@ -49,7 +51,7 @@ def list_rows(
     `default_split`, or else its only one.
     """
     required = [ROLES[modality], *["text"] * transcribed, *["label"] * labelled]
-    optional = {"audio": ["text", "speaker", *TIMES], "vision": [], "text": ["text_pair"]}[modality]
+    optional = {"audio": ["text", "speaker", "start", "end", "duration"], "vision": [], "text": ["text_pair"]}[modality]
     chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir
     listing = Reader(required, optional, suffixes(modality), *chosen)(source)
     name = str(source) if isinstance(source, str | os.PathLike) else "the data set"
@@ -60,41 +62,29 @@ def list_rows(
 
 def load_corpus(source: Any, *, modality: str = "audio", **options: Any) -> Corpus:
     """Lists the examples of `source` and measures its recordings. `options` are those of `list_rows`."""
-    name, listing = list_rows(source, modality, **options)
-    cells, inputs = listing.cells, listing.cells[ROLES[modality]]
+    name, (cells, place, classes) = list_rows(source, modality, **options)
+    inputs = listed = cells.pop(ROLES[modality])
     if modality == "text":
-        texts = [
-            ["" if text is None else str(text) for text in cells[role][:]]
-            for role in ("text", "text_pair")
-            if role in cells
-        ]
-        inputs = list(zip(*texts, strict=True)) if len(texts) > 1 else texts[0]
-    measure = cache(audio.duration)  # many rows may point into one file
+        columns = [inputs[:], *([cells["text_pair"]] if "text_pair" in cells else [])]
+        listed = [tuple("" if text is None else str(text) for text in row) for row in zip(*columns, strict=True)]
+        inputs = listed if columns[1:] else [text for (text,) in listed]
+    elif modality == "vision" and not isinstance(inputs, list):
+        listed = inputs.outline()
+    clips = _Clips(name, (options.get("columns") or Columns()).start is not None)
     items, skipped, content = [], [], hashlib.sha256()
     for row in tqdm(range(len(inputs)), "Listing", delay=5, leave=False, disable=None):
-        cell, other = inputs[row], {role: column[row] for role, column in cells.items() if role != ROLES[modality]}
-        file = "" if modality == "text" else file_name(cell)
-        item = Item(row, ", ".join(filter(None, [listing.place(row), file])), 1, label=other.get("label"))
+        cell, other = listed[row], {role: column[row] for role, column in cells.items()}
+        item = Item(row, ", ".join(filter(None, [place(row), file_name(cell)])), 1, label=other.get("label"))
         try:
-            if modality == "audio":
-                item = _clip(item, other, (measure if isinstance(cell, str) else audio.duration)(cell))
-            elif modality == "text" and not all(text.strip() for text in ([cell] if isinstance(cell, str) else cell)):
+            if modality == "text" and not all(map(str.strip, cell)):
                 raise BadInput("no text")
-            else:
-                content.update(
-                    repr(os.path.basename(cell) if isinstance(cell, str) and file else _brief(cell)).encode()
-                )
-            items.append(item)
+            items.append(clips.measure(item, cell, other) if modality == "audio" else item)
         except BadInput as error:
             skipped.append(Skip(item.name, error.reason))
+        if modality != "audio":
+            content.update(repr(os.path.basename(cell) if isinstance(cell, str) else cell).encode())
     corpus = Corpus(
-        name,
-        inputs,
-        items,
-        skipped,
-        NOUNS[modality],
-        listing.classes,
-        "" if modality == "audio" else content.hexdigest(),
+        name, inputs, items, skipped, NOUNS[modality], classes, "" if modality == "audio" else content.hexdigest()
     )
     return corpus.without(
         lambda item: "no transcript" if options.get("transcribed") and not item.text.strip() else None
@@ -112,7 +102,7 @@ def find_inputs(words: Sequence[str], modality: str, columns: Columns) -> tuple[
             sources.append(word)
         elif modality == "text":
             for file in find_files(Path(word), manifests.SUFFIXES) if os.path.isdir(word) else [word]:
-                corpus = load_corpus(file, modality="text", columns=columns)
+                corpus = load_corpus(file, modality="text", columns=columns).account(1)
                 origins += [{"file": file, "row": item.name} for item in corpus.items]
                 sources += map(corpus.input, corpus.items)
         else:
@@ -126,28 +116,47 @@ def find_inputs(words: Sequence[str], modality: str, columns: Columns) -> tuple[
     return origins, sources
 
 
-def _brief(cell: Any) -> Any:
-    """Enough of a cell to tell it from another."""
-    data = cell.get("bytes") if isinstance(cell, dict) else cell
-    return len(data) if isinstance(data, bytes) else data
+class _Clips:
+    """Finds which part of its recording each row means."""
+
+    def __init__(self, source: str, start_is_named: bool) -> None:
+        self.source, self.start_is_named, self.warned = source, start_is_named, False
+        self.duration = cache(audio.duration)  # many rows may point into one file
+
+    def measure(self, item: Item, cell: Any, other: dict[str, Any]) -> Item:
+        is_file = isinstance(cell, str)
+        if not (recording := (self.duration if is_file else audio.duration)(cell)):
+            raise BadInput("no samples")
+        text, speaker = ("" if other.get(role) is None else str(other[role]) for role in ("text", "speaker"))
+        item = item._replace(size=recording, text=text, speaker=speaker.strip().casefold())
+        try:
+            span = _span(other, recording)
+        except BadInput:
+            if is_file or self.start_is_named:
+                raise
+            return item
+        if span and not (is_file or self.start_is_named):
+            if not self.warned:
+                logger.warning("The audio of %s is embedded, so its times apply only with --start_column.", self.source)
+            self.warned, span = True, None
+        # The parts of one recording are as alike as the clips of one speaker.
+        return item._replace(start=span[0], size=span[1], speaker=item.speaker or file_name(cell)) if span else item
 
 
-def _clip(item: Item, cells: dict[str, Any], recording: float) -> Item:
-    text, speaker = ("" if cells.get(role) is None else str(cells[role]) for role in ("text", "speaker"))
-    item = item._replace(size=recording, text=text, speaker=speaker.strip().casefold())
-    if not recording:
-        raise BadInput("no samples")
+def _span(cells: dict[str, Any], recording: float) -> tuple[float, float] | None:
+    """Start and length, or None for all of the recording."""
     start, end = _seconds(cells.get("start")), _seconds(cells.get("end"))
     if end is None and start is not None and (length := _seconds(cells.get("duration"))):
         end = start + length
-    if not start and end is None:
-        return item
-    start, end = start or 0.0, recording if end is None else end
-    if end <= start:
+    start = start or 0.0
+    if end is not None and end <= start:
         raise BadInput("its end is not after its start")
-    if start >= recording or end > recording + 1:
-        raise BadInput("its times lie beyond its recording; give seconds, or drop them if the file is cut already")
-    return item._replace(start=start, size=min(end, recording) - start)
+    # A file that is no longer than its span is cut already, and the times say where from.
+    if not start if end is None else (end - start) / 2 <= recording <= end - start + 0.1:
+        return None
+    if start >= recording or (end or 0) > recording + 1:
+        raise BadInput("its times lie beyond its recording; they must be in seconds")
+    return start, min(end or recording, recording) - start
 
 
 def _seconds(cell: Any) -> float | None:

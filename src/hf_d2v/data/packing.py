@@ -17,11 +17,11 @@ from .corpus import Corpus, Item
 CHUNK = 2000  # texts tokenised at once
 
 
-def chunks(texts: Sequence[Any]) -> Iterator[list[str]]:
-    """The texts that are not blank."""
-    for start in range(0, len(texts), CHUNK):
-        stripped = (str(text).strip() for text in texts[start : start + CHUNK] if text is not None)
-        if chunk := [text for text in stripped if text]:
+def chunks(*columns: Sequence[Any]) -> Iterator[list[str]]:
+    """The texts that are not blank, row by row."""
+    for start in range(0, len(columns[0]), CHUNK):
+        rows = zip(*(column[start : start + CHUNK] for column in columns), strict=True)
+        if chunk := [text for row in rows for cell in row if cell is not None and (text := str(cell).strip())]:
             yield chunk
 
 
@@ -37,21 +37,21 @@ class PackedRows:
         )
 
 
-def pack(source: str, texts: Sequence[Any], tokenizer: Any, config: Any, length: int) -> Corpus:
+def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: int) -> Corpus:
     """The same text and tokenizer are tokenised only once, whatever the run or the process."""
     first, last = ([] if token is None else [token] for token in (config.bos_token_id, config.eos_token_id))
     backend = tokenizer.backend_tokenizer
     backend.no_truncation()
     backend.no_padding()
     digest = hashlib.sha256(f"{backend.to_str()}{last}".encode())
-    for text in chain.from_iterable(chunks(texts)):
+    for text in chain.from_iterable(chunks(*columns)):
         digest.update(text.encode() + b"\0")
     path = cached_assets_path("hf-d2v", subfolder="tokens") / digest.hexdigest()
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             with path.with_suffix(".partial").open("wb") as file:
                 for chunk in tqdm(
-                    chunks(texts), "Tokenising", -(-len(texts) // CHUNK), delay=5, leave=False, disable=None
+                    chunks(*columns), "Tokenising", -(-len(columns[0]) // CHUNK), delay=5, leave=False, disable=None
                 ):
                     encoded = backend.encode_batch_fast(chunk, add_special_tokens=False)
                     file.write(np.fromiter(chain.from_iterable(e.ids + last for e in encoded), np.int32).tobytes())

@@ -48,21 +48,40 @@ def load_tokenizer(name: Any) -> Any:
     return tokenizer
 
 
-def require_fitting(tokenizer: Any, config: Any, model: Any) -> Any:
-    """An embedding table may be padded to a round size."""
-    if not config.vocab_size - 64 < len(tokenizer) <= config.vocab_size:
+def adopt_tokenizer(tokenizer: Any, config: Any, model: Any) -> Any:
+    """For a model that came without one. Its embedding table may be padded to a round size."""
+    if (
+        not config.vocab_size - 256 < len(tokenizer) <= config.vocab_size
+        or tokenizer.pad_token_id != config.pad_token_id
+    ):
         raise UserError(
-            f"{model} has {config.vocab_size} tokens but the tokenizer has {len(tokenizer)}; "
-            "name the one it was trained with in --tokenizer_name"
+            f"{model} has {config.vocab_size} tokens and pads with {config.pad_token_id}, but the tokenizer has "
+            f"{len(tokenizer)} and {tokenizer.pad_token_id}; name the one it was trained with in --tokenizer_name"
         )
+    config.mask_token_id = tokenizer.mask_token_id
     return tokenizer
 
 
 def complete_tokenizer(tokenizer: Any) -> Any:
-    """Gives a tokenizer the padding and mask tokens that it lacks, as GPT-2's does."""
-    lacking = [name for name in ("pad_token", "mask_token") if getattr(tokenizer, name) is None]
-    tokenizer.add_special_tokens({name: SPECIAL_TOKENS[name] for name in lacking})
-    return tokenizer
+    """Gives a tokenizer what it lacks, as GPT-2's does: padding and mask tokens, and marks around a text or a pair."""
+    from tokenizers.processors import RobertaProcessing
+
+    unmarked = tokenizer.num_special_tokens_to_add(pair=True) < 3
+    needed = ["pad_token", "mask_token", *["bos_token", "eos_token"] * unmarked]
+    tokenizer.add_special_tokens({name: SPECIAL_TOKENS[name] for name in needed if getattr(tokenizer, name) is None})
+    if not unmarked:
+        return tokenizer
+    backend, special = tokenizer.backend_tokenizer, {name: getattr(tokenizer, name) for name in needed}
+    backend.post_processor = RobertaProcessing(
+        (tokenizer.eos_token, tokenizer.eos_token_id), (tokenizer.bos_token, tokenizer.bos_token_id)
+    )
+    return _wrapped(backend, special)
+
+
+def _wrapped(backend: Any, special: dict[str, str]) -> Any:
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, model_input_names=["input_ids", "attention_mask"], **special
+    )
 
 
 def train_tokenizer(texts: Iterable[list[str]], vocab_size: int) -> Any:
@@ -77,9 +96,7 @@ def train_tokenizer(texts: Iterable[list[str]], vocab_size: int) -> Any:
         vocab_size=vocab_size, special_tokens=special, initial_alphabet=alphabet, show_progress=False
     )
     bpe.train_from_iterator(texts, trainer)
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=bpe, model_input_names=["input_ids", "attention_mask"], **SPECIAL_TOKENS
-    )
+    return _wrapped(bpe, SPECIAL_TOKENS)
 
 
 def vocabulary_fields(tokenizer: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finds the rows of a Hub dataset, a Parquet file, a manifest or a folder, and reads none of their files."""
 
 import glob
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +14,7 @@ from . import manifests
 from .columns import Columns
 from .splits import Split
 
-TIMES = ("start", "end", "duration")
+logger = logging.getLogger(__name__)
 
 
 class Listing(NamedTuple):
@@ -45,6 +46,17 @@ class _ArrowColumn:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def outline(self) -> list[Any]:
+        """Each file's path or, if it is embedded, its name and size. That reads none of the bytes."""
+        import pyarrow
+        import pyarrow.compute as arrow
+
+        column = self.table[:].column(0)
+        if not pyarrow.types.is_struct(column.type):
+            return [self[row] for row in range(len(self))]
+        paths, sizes = arrow.struct_field(column, "path"), arrow.binary_length(arrow.struct_field(column, "bytes"))
+        return [{"path": path, "size": size} for path, size in zip(paths.to_pylist(), sizes.to_pylist(), strict=True)]
 
     def __getitem__(self, rows: int | slice) -> Any:
         cells = self.table[rows].column(0).to_pylist()
@@ -128,11 +140,13 @@ class Reader(NamedTuple):
         return self.files(files, folder)
 
     def text_folder(self, folder: Path) -> Listing:
-        if tables := find_files(folder, {".parquet"}):
-            return self.parquet(self.split.shards(tables, folder), folder)
-        if tables := find_files(folder, manifests.SUFFIXES - self.suffixes):
-            return self.manifests([Path(table) for table in self.split.shards(tables, folder)])
-        files = find_files(folder, self.suffixes)
+        files, tables = find_files(folder, self.suffixes), find_files(folder, {".parquet"})
+        if tables := tables or find_files(folder, manifests.SUFFIXES - self.suffixes):
+            if files:
+                logger.warning("%s has tables, so its %d .txt file(s) are not read.", folder, len(files))
+            tables = self.split.shards(tables, folder)
+            is_parquet = tables[0].lower().endswith(".parquet")
+            return self.parquet(tables, folder) if is_parquet else self.manifests(list(map(Path, tables)))
         if files and "label" not in self.required:
             return self.lines(self.split.shards(files, folder, documents=True), folder)
         cells = self.files(files, folder).cells | {"text": [read_text(Path(file)) for file in files]}
@@ -212,12 +226,6 @@ class Reader(NamedTuple):
         if isinstance(dataset, dict):
             dataset = dataset[self.split.choose(list(dataset), source)]
         names = self.columns.resolve(dataset.column_names, source, self.required, self.optional)
-        if (
-            getattr(dataset.features[names[self.role]], "dtype", "") not in ("string", "large_string")
-            and not self.columns.start
-        ):
-            # Beside audio that is cut already, times say where it was cut from.
-            names = {role: name for role, name in names.items() if role not in TIMES}
         cells: dict[str, Any] = {
             role: _ArrowColumn(dataset, name)[:] for role, name in names.items() if role != self.role
         }

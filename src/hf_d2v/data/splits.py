@@ -35,7 +35,10 @@ class Split(NamedTuple):
     def subfolder(self, folder: Path) -> Path | None:
         """The chosen one, if the subfolders are splits. A lone `train` beside `bus` and `car` is not one."""
         names = sorted(path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
-        if self.name in names or sum(_kind(name) is not None for name in names) > 1:
+        named = [name for name in names if _kind(name)]
+        plain = [name for name in named if re.split(r"[-.]", name.lower())[0] in KINDS]
+        # Names such as `seg_train` count only if most are like that: `bullet_train` and `test_tube` are classes.
+        if self.name in names or len(plain) > 1 or len(named) > max(1, len(names) // 2):
             return folder / self.choose(names, folder)
         return None
 
@@ -46,9 +49,14 @@ class Split(NamedTuple):
         """
 
         def split_of(file: str) -> str:
-            words = re.split(r"[-._/\\]", str(Path(file).relative_to(folder)))
-            known = (word for word in reversed(words) if word == self.name or word.lower() in KINDS)
-            return next(known, "(unnamed)")
+            for part in reversed(re.split(r"[-./\\]", str(Path(file).relative_to(folder)))):
+                name, words = re.sub(r"(_\d+|_of)+$", "", part), part.split("_")
+                if self.name in (name, *words) and (self.name == name or _kind(name) in (None, "train")):
+                    return str(self.name)
+                if kind := next((word for word in reversed(words) if word.lower() in KINDS), None):
+                    # All training files belong together, but `test_clean` and `test_other` do not.
+                    return kind if _kind(kind) == "train" else name[name.index(kind) :]
+            return "(unnamed)"
 
         names = list(map(split_of, files))
         if (
@@ -62,4 +70,4 @@ class Split(NamedTuple):
 
 
 def _kind(name: str) -> str | None:
-    return KINDS.get(re.split(r"[-.]", name.lower())[0])
+    return next((KINDS[word] for word in re.split(r"[-._ ]", name.lower()) if word in KINDS), None)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2Processor
 
+from ..errors import UserError
 from ..models.tokenization_d2v import D2VCTCTokenizer
 from .processors import make_feature_extractor
 
@@ -72,13 +73,22 @@ def build_processor(
     return make_processor(["<pad>", "<unk>", delimiter, *sorted(characters)], extractor, delimiter, rewrite)
 
 
+def spells(tokenizer: Any) -> bool:
+    """False for one of phonemes."""
+    return isinstance(tokenizer, Wav2Vec2CTCTokenizer) and tokenizer.word_delimiter_token in tokenizer.get_vocab()
+
+
 class Alphabet:
     """A tokenizer's characters and rules, for fast conversion in both directions."""
 
     def __init__(self, tokenizer: Any) -> None:
         self.rules = TextRules.of(tokenizer)
         self.ids = tokenizer.get_vocab()
+        if not spells(tokenizer):
+            raise UserError("its tokenizer does not spell words with characters; use it through `pipeline`")
         self.ids[" "] = self.ids.pop(tokenizer.word_delimiter_token)
+        if tokenizer.do_lower_case:  # its vocabulary is in upper case, and its text in lower
+            self.ids = {character.lower(): i for character, i in self.ids.items()}
         self.unknown = tokenizer.unk_token_id
         self.characters = {i: character for character, i in self.ids.items()}
         self.characters |= {self.unknown: "\N{REPLACEMENT CHARACTER}", tokenizer.pad_token_id: ""}

@@ -28,6 +28,7 @@ class Evaluation:
     scores: dict[str, Any]
     dataset: str | None = None  # its name on the Hub. A local path is nobody else's business
     split: str | None = None
+    dataset_config: str | None = None
 
     def results(self, task: str) -> list[EvalResult]:
         names = self.dataset or "private", self.dataset or "The author's own data"
@@ -37,7 +38,15 @@ class Evaluation:
             if self.scores.get(name) is not None and math.isfinite(self.scores[name])
         }
         return [
-            EvalResult(task, *names, name, round(score, 4), dataset_split=self.split, metric_name=TITLES[name])
+            EvalResult(
+                task,
+                *names,
+                name,
+                round(score, 4),
+                dataset_config=self.dataset_config,
+                dataset_split=self.split,
+                metric_name=TITLES[name],
+            )
             for name, score in scores.items()
         ]
 
@@ -58,11 +67,15 @@ def task_of(config: Any) -> str:
     return TASKS.get(head_of(config), TASKS["encoder"])[config.modality]
 
 
+def citations(credit: dict[str, Any]) -> str:
+    return "".join(f"\n```bibtex\n{entry}\n```\n" for entry in credit.get("citations", ()))
+
+
 def carry_licence(credit: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Writes the source's licence file, if it has one, and returns what belongs in the card's metadata."""
     if "license_text" in credit:
-        (folder / "LICENSE").write_bytes(credit["license_text"])
-    return {key: value for key, value in credit.items() if key != "license_text"}
+        (folder / "LICENSE").write_text(credit["license_text"], encoding="utf-8")
+    return {key: value for key, value in credit.items() if key not in ("license_text", "citations")}
 
 
 def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: CardFacts) -> None:
@@ -76,6 +89,8 @@ def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: C
         carry_licence(facts.credit, folder),
     )
     rows = {"Encoder parameters": f"{model.base_model.num_parameters():,}", **facts.rows}
+    if "Converted from" in rows and "license" not in credit:
+        rows["Licence"] = "that of the source, which does not state it in a form that could be copied"
     labels = LabelSet.of(config)
     if head == "classifier":
         more = len(labels.names) - 20
@@ -97,6 +112,7 @@ def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: C
         template_str=files("hf_d2v.hub").joinpath("templates", "card.md").read_text(encoding="utf-8"),
         name=_as_text(name),
         facts={key: _as_text(value) for key, value in rows.items()},
+        citations=citations(facts.credit),
         config=config,
         head=head,
         task=task,

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from ..data.inputs import inputs_for
-from ..data.processors import ROBERTA, load_tokenizer, require_fitting
+from ..data.processors import ROBERTA, adopt_tokenizer, load_tokenizer
 from ..errors import UserError
 from ..files import new_folder, require_unused
 from ..models.configuration_text import D2VTextConfig
@@ -23,7 +23,7 @@ def convert(source: str | Path, output_dir: str | Path, tokenizer_name: str | No
     if tokenizer_name and saved.config.modality != "text":
         raise UserError(f"--tokenizer_name is for text models, and {source} is not one")
     if tokenizer_name:
-        saved.processor = require_fitting(load_tokenizer(tokenizer_name), saved.config, source)
+        saved.processor = adopt_tokenizer(load_tokenizer(tokenizer_name), saved.config, source)
     elif saved.config.modality == "text" and saved.processor is None:
         try:  # fairseq's checkpoints leave out their dictionary, which in the released ones is RoBERTa's
             saved.processor = load_tokenizer(ROBERTA) if saved.config.vocab_size == D2VTextConfig.vocab_size else None

@@ -15,7 +15,7 @@ from ..errors import UserError
 from ..files import new_folder, require_unused
 from ..models.positions import resized, sinusoids
 from ..models.registry import model_classes
-from .card import carry_licence
+from .card import carry_licence, citations
 from .loading import open_model
 from .tensor_names import TRANSFORMERS, translate
 from .transformers_config import obstacles, their_fields
@@ -43,14 +43,18 @@ def export(model: str | Path, output_dir: str | Path, to: str) -> None:
         # Another batch size and length than any that was traced. Padding changes the outputs of the stock audio model.
         batch = _example(network.config, 3, 1.7, padded=to == "onnx")
         expected = _main_output(network(**batch))
-        gap = float((run(batch) - expected).abs().max() / expected.abs().clamp(max=1e3).max())
+        gap = float((run(batch) - expected).abs().max() / expected[expected > -9e3].abs().max())  # CTC pads with -1e4
         if not gap <= TOLERANCE:
             raise UserError(f"the exported model differs from {model} by {gap:.1e}, so nothing was written")
         logger.info("The exported model agrees with the original to %.0e.", gap)
+        if head == "classifier" and (seconds := getattr(saved.config, "window_seconds", None)):
+            logger.warning("It hears a clip whole, so cut longer audio into the %g s that it was trained on.", seconds)
         if processor := saved.processor or inputs_for(saved.config).processor:
             processor.save_pretrained(folder)
         data = ModelCardData(tags=["data2vec"], **carry_licence(saved.credit, folder))
-        ModelCard(f"---\n{data}\n---\n\nA data2vec model, exported by hf-d2v for {to}.\n").save(folder / "README.md")
+        ModelCard(
+            f"---\n{data}\n---\n\nA data2vec model, exported by hf-d2v for {to}.\n{citations(saved.credit)}"
+        ).save(folder / "README.md")
 
 
 def _example(config: Any, rows: int, scale: float, padded: bool) -> dict[str, Tensor]:

@@ -25,6 +25,8 @@ from .tensor_names import BOOKKEEPING, FAIRSEQ, FAIRSEQ_WRAPPERS
 def read_fairseq(
     stored: Stored, checkpoint: dict[str, Any], origin: str = "a fairseq checkpoint", labels: list[str] | None = None
 ) -> SavedModel:
+    if not isinstance(checkpoint["cfg"]["model"], dict):
+        raise UserError("it holds one of fairseq's older models, which is not data2vec")
     modality, fields, prenet, unread = translate(checkpoint["cfg"])
     student = dict(checkpoint["model"])
     teacher = student.pop("_ema", None) or student.pop("encoder._ema", None) or {}

@@ -1,5 +1,6 @@
 """Reads transformers' data2vec models, and its wav2vec2, HuBERT, RoBERTa and ViT, from their files."""
 
+import logging
 import re
 from typing import Any
 
@@ -13,6 +14,7 @@ from .stored import Stored
 from .tensor_names import TRANSFORMERS
 from .transformers_config import MODALITIES, our_fields
 
+logger = logging.getLogger(__name__)
 # The heads that we have too. Any other is left out, since its weights would mean something else here.
 HEADS = ("ForCTC", "ForSequenceClassification", "ForImageClassification")
 _PREFIX = r"(data2vec_(audio|text|vision)|wav2vec2|hubert|roberta|vit)\."
@@ -40,6 +42,12 @@ def read_transformers(stored: Stored, values: dict[str, Any]) -> SavedModel:
             "feature_extractor", {}
         )
         fields |= {name: extractor[name] for name in ("sampling_rate", "do_normalize") if name in extractor}
+        if not extractor:
+            logger.warning("It has no feature extractor, so it is taken to read standardised audio at 16 kHz.")
+        if "lm_head.weight" in weights:  # it is the tokenizer that says which label is the blank when decoding
+            blank = (stored.json("tokenizer_config.json") or {}).get("pad_token", "<pad>")
+            blank = (stored.json("vocab.json") or {}).get(blank["content"] if isinstance(blank, dict) else blank)
+            fields |= {} if blank is None else {"pad_token_id": blank}
         if "classifier.weight" not in weights:
             fields |= {"classifier_proj_size": None, "use_weighted_layer_sum": False}
     elif modality == "text":
@@ -51,7 +59,10 @@ def read_transformers(stored: Stored, values: dict[str, Any]) -> SavedModel:
         if modality == "text":
             return tokenizer
         if modality == "vision":
-            return read_image_processor(stored, "ViT" if kind == "vit" else "Beit")
+            if found := read_image_processor(stored, "ViT" if kind == "vit" else "Beit"):
+                return found
+            logger.warning("It has no image processor, so it gets its family's, with a mean and a deviation of 0.5.")
+            return transformers.ViTImageProcessorPil(size={"height": config.image_size, "width": config.image_size})
         return read_ctc_processor(stored, config) if "lm_head.weight" in weights else None
 
     left_out = [re.sub(f"^{_PREFIX}", "", name).partition(".")[0] for name in tensors if not is_used(name)]

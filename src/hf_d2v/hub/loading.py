@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ..models.registry import CONFIGS
+from ..models.registry import CONFIGS, model_classes
+from .assembly import head_in
 from .from_beit import read_beit
 from .from_fairseq import read_eat, read_emotion2vec, read_fairseq
 from .from_transformers import read_transformers
@@ -19,7 +20,7 @@ def open_model(name: str | Path) -> SavedModel:
         return _open_file(stored) if stored.path.is_file() else _open_folder(stored, stored.json("config.json"))
     except KeyError as error:
         raise UserError(f"cannot read {name}: it lacks {error}") from None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"cannot read {name}: {' '.join(str(error).split())}") from None
 
 
@@ -37,12 +38,15 @@ def _open_folder(stored: Stored, values: dict[str, Any] | None) -> SavedModel:
         if found := read_emotion2vec(stored):
             return found
         if not stored.path.is_dir():
-            raise UserError("it is neither a model folder nor a Hub model that can be reached")
+            raise UserError("it is neither a model folder nor a checkpoint file")
         raise UserError("it has no config.json; if its run is unfinished, name one of its checkpoint folders")
     kind = values.get("model_type")
     for config_class in CONFIGS.values():
         if kind == config_class.model_type:
-            return SavedModel(stored, config_class.from_dict(values), stored.tensors())
+            config, weights = config_class.from_dict(values), stored.tensors()
+            # By its tensors, since a user's own subclass may have saved it.
+            config.architectures = [model_classes(config)[head_in(weights)].__name__]
+            return SavedModel(stored, config, weights)
     if kind in MODALITIES:
         return read_transformers(stored, values)
     if kind == "eat":

@@ -15,6 +15,7 @@ from torch import Tensor
 from ..data.processors import load_tokenizer, make_feature_extractor
 from ..errors import UserError
 from ..models.registry import head_of, model_classes
+from ..models.tokenization_d2v import D2VCTCTokenizer
 from .stored import Stored
 
 logger = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ class SavedModel:
         self, model_class: Any = None, config: Any = None, may_lack: tuple[str, ...] = (), fresh: tuple[str, ...] = ()
     ) -> Any:
         """In fp32; by default as it was saved. Weights named by `fresh` start anew, as may those of `may_lack`."""
+        as_saved = model_class is None
         model_class, config = model_class or model_classes(self.config)[self.head], config or deepcopy(self.config)
         weights = {name: tensor for name, tensor in self.weights.items() if not name.startswith(fresh)}
         model, info = model_class.from_pretrained(
@@ -67,6 +69,8 @@ class SavedModel:
         new = {*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}
         if wrong := sorted(key for key in new if not key.startswith((*may_lack, *fresh))):
             raise UserError(f"{self} has no {wrong[0]} of the shape that the settings call for")
+        if as_saved and info["unexpected_keys"]:
+            raise UserError(f"{self} has weights that no class of hf-d2v has: {modules(info['unexpected_keys'])}")
         if new := {name for name in new if not name.startswith("teacher.")}:
             logger.info("Newly initialised: %s.", modules(new))
         return model
@@ -98,11 +102,17 @@ def read_ctc_processor(stored: Stored, config: Any) -> Any:
     if stored.file("vocab.json") is None:
         return None
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(stored.name, trust_remote_code=False)
+        values = stored.json("tokenizer_config.json") or {}
+        forgets = (
+            values.get("tokenizer_class", "Wav2Vec2CTCTokenizer") == "Wav2Vec2CTCTokenizer"
+            and values.get("word_delimiter_token", "|") != "|"
+        )
+        tokenizer_class = D2VCTCTokenizer if forgets else transformers.AutoTokenizer
+        tokenizer = tokenizer_class.from_pretrained(stored.name, trust_remote_code=False)
         size = tokenizer.vocab_size
         extractor = make_feature_extractor(config.sampling_rate, config.do_normalize)
         processor = transformers.Wav2Vec2Processor(extractor, tokenizer)
-    except (OSError, ValueError, AttributeError, TypeError):
+    except (OSError, ValueError, AttributeError, TypeError, ImportError):
         raise UserError(f"{stored.name} has a tokenizer that cannot be read") from None
     # A tokenizer may append <s> and </s> that the head never had.
     if not size <= config.vocab_size <= len(tokenizer):

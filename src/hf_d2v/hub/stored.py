@@ -4,14 +4,16 @@ import argparse
 import json
 import pickle
 import re
+import struct
 import zlib
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import ModelCard, hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+import yaml
+from huggingface_hub import ModelCard, snapshot_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
@@ -19,6 +21,12 @@ from torch import Tensor
 from ..errors import UserError
 
 LICENCE_FILES = ("LICENSE", "LICENSE.txt", "LICENSE.md")
+_SMALL_FILES = [
+    *("README.md", *LICENCE_FILES, "config.json", "preprocessor_config.json", "processor_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt"),
+    *("config.yaml", "configuration.json", "tokens.txt"),
+]
+_REPO = r"(\w[\w.-]*/)?\w[\w.-]*"
 
 
 class _Inert:
@@ -42,7 +50,16 @@ def read_tensors(path: Path) -> dict[str, Any]:
             return load_file(path)
         with torch.serialization.safe_globals(_ALLOWED):
             content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError, KeyError, SafetensorError) as error:
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        IndexError,
+        KeyError,
+        SafetensorError,
+        struct.error,
+    ) as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         raise UserError(
             f"{path.name} needs {named[1]}, which is not safe to load"
@@ -57,16 +74,27 @@ def read_tensors(path: Path) -> dict[str, Any]:
 class Stored:
     def __init__(self, name: str | Path) -> None:
         self.path = Path(name).expanduser()
-        self.is_local = self.path.exists() or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))
+        is_file_name = self.path.suffix in (".pt", ".pth", ".bin", ".safetensors")
+        self.is_local = self.path.exists() or is_file_name or not re.fullmatch(_REPO, str(name))
         self.name = str(self.path if self.is_local else name)
 
-    def file(self, filename: str) -> Path | None:
-        if self.is_local:
-            return self.path / filename if (self.path / filename).is_file() else None
+    def _fetch(self, patterns: list[str]) -> Path:
+        """By the repository's own list of files, so that a failed download is never taken for an absent file."""
         try:
-            return Path(hf_hub_download(self.name, filename))
-        except (EntryNotFoundError, HfHubHTTPError, ValueError):
-            return None
+            return Path(snapshot_download(self.name, allow_patterns=patterns))
+        except Exception as error:  # the Hub client passes on whatever its HTTP library raises
+            cause = next(filter(None, str(error).splitlines()), type(error).__name__)
+            raise UserError(f"it is neither a model folder nor a Hub model that can be reached ({cause})") from None
+
+    @cached_property
+    def _small_files(self) -> Path:
+        return self._fetch(_SMALL_FILES)
+
+    def file(self, filename: str) -> Path | None:
+        folder = (
+            self.path if self.is_local else self._small_files if filename in _SMALL_FILES else self._fetch([filename])
+        )
+        return folder / filename if (folder / filename).is_file() else None
 
     def json(self, filename: str) -> dict[str, Any] | None:
         path = self.file(filename)
@@ -88,15 +116,23 @@ class Stored:
 
     def credit(self) -> dict[str, Any]:
         """What the card of a model that is made from this one must carry over."""
-        path = self.file("README.md")
+        if (path := self.file("README.md")) is None and self.is_local and self.path.name.startswith("checkpoint-"):
+            return (Stored(self.path.absolute().parent).json("run.json") or {}).get("credit", {})
         try:
-            data = ModelCard.load(path, ignore_metadata_errors=True).data.to_dict() if path else {}
-        except Exception as error:  # YAML's errors have no common base with the card's
-            raise UserError(f"the metadata of its README.md is damaged ({type(error).__name__})") from None
-        credit = {key: data[key] for key in ("license", "license_name", "license_link", "base_model") if data.get(key)}
+            card = ModelCard.load(path, ignore_metadata_errors=True) if path else ModelCard("---\n{}\n---\n")
+        except (ValueError, yaml.YAMLError):
+            raise UserError(f"the metadata in the README.md of {self.name} is damaged") from None
+        data = card.data.to_dict()
+        credit = {key: data[key] for key in ("license", "license_name", "license_link") if data.get(key)}
+        base = data.get("base_model") if self.is_local else self.name
+        # `Trainer` and peft write a local path there if they started from one.
+        if isinstance(base, str) and re.fullmatch(_REPO, base) and not Path(base).exists():
+            credit["base_model"] = base
+        if entries := re.findall(r"^```bibtex\s*\n([^`]*?)\s*```", card.text, re.MULTILINE):
+            credit["citations"] = entries
         if licence := next(filter(None, map(self.file, LICENCE_FILES)), None):
-            credit["license_text"] = licence.read_bytes()
-        return credit if self.is_local else credit | {"base_model": self.name}
+            credit["license_text"] = licence.read_text(encoding="utf-8", errors="replace")
+        return credit
 
     def fingerprint(self) -> str:
         """Tells one model from another: a local one by its weights, a Hub model by its name."""

@@ -17,7 +17,8 @@ from ..data.audio import stream_audio
 from ..data.cells import explained
 from ..data.corpus import Corpus, Skip
 from ..data.inputs import inputs_for
-from ..data.labels import LabelSet, read_labels
+from ..data.label_cells import read_labels
+from ..data.labels import LabelSet
 from ..data.loading import load_corpus
 from ..data.vocabulary import Alphabet
 from ..errors import BadInput, UserError
@@ -116,6 +117,10 @@ class Predictor:
         if config.modality == "vision":
             yield False, self.inputs.load(source)
         elif config.modality == "text":
+            if self.head == "classifier" and config.reads_pairs == isinstance(source, str):
+                raise UserError(
+                    f"{self.name} was trained on {'pairs of texts' if config.reads_pairs else 'single texts'}"
+                )
             (array,), cut = self.inputs.encode([source])
             yield bool(cut), array
         elif self.head != "classifier":
@@ -199,7 +204,7 @@ class Predictor:
         """WER and CER under the model's own text rules, or the scores that suit its labels; None if undefined."""
         self._require_head()
         if self.head == "classifier":
-            corpus = self.labels.require_known(read_labels(corpus, self.labels.problem))
+            corpus = self.labels.require_known(read_labels(corpus, self.labels.problem, self.labels.names))
         failed: list[Skip] = []
         results = self._each(
             map(corpus.input, corpus.items),

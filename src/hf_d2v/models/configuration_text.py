@@ -34,6 +34,7 @@ class D2VTextConfig(D2VConfig):
     random_token_prob: float = 0.1
     leave_unmasked_prob: float = 0.1
     use_pooler: bool = False
+    reads_pairs: bool | None = None  # of a classifier; None if that is not known
 
     encoder_norm: bool = False  # the embedding has its own
     layerdrop: float = 0.0

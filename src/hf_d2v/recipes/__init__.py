@@ -13,7 +13,7 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 from ..errors import UserError
 from ..files import read_text
 from ..models.registry import CONFIGS
-from .settings import schema
+from .settings import SCHEMAS
 
 _FOLDER = Path(__file__).parent
 _LABEL_FIELDS = {
@@ -110,7 +110,7 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     heads = ("pretraining",) if own_task == "pretrain" else ("ctc", "classifier")[modality != "audio" :]
     head = _coerce(f"head in {recipe}", values.pop("head", heads[0]), Literal[heads])
 
-    settings_class = schema(modality, head)
+    settings_class = SCHEMAS[modality, head]
     of_model = model_fields(CONFIGS[modality]) | (_LABEL_FIELDS if head == "classifier" else {})
     types = of_model | {name: field.rebuild_annotation() for name, field in settings_class.model_fields.items()}
     typed = {}

@@ -4,7 +4,6 @@ A run's settings are those of its task together with those of its modality.
 """
 
 import math
-from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -161,10 +160,14 @@ class Classifier(Finetune):
     metric_for_best_model: str | None = None
 
 
-@cache
-def schema(modality: str, head: str) -> Any:
-    tasks = {"pretraining": Pretrain, "ctc": CTC, "classifier": Classifier}
-    return type("RunSettings", (tasks[head], {"audio": Audio, "vision": Vision, "text": Text}[modality]), {})
+_TASKS = {"pretraining": Pretrain, "ctc": CTC, "classifier": Classifier}
+_MODALITIES = {"audio": Audio, "vision": Vision, "text": Text}
+SCHEMAS: dict[tuple[str, str], Any] = {
+    (modality, head): type(f"{kind.__name__}{task.__name__}", (task, kind), {"__module__": __name__})
+    for modality, kind in _MODALITIES.items()
+    for head, task in _TASKS.items()
+}
+globals().update({schema.__name__: schema for schema in SCHEMAS.values()})  # loader workers unpickle them by name
 
 
 # What may differ when a run is resumed. Everything else defines the run. The data is compared by its content.

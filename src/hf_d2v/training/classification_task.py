@@ -6,15 +6,17 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..data.collators import D2VDataCollatorForClassification
 from ..data.corpus import Corpus
-from ..data.labels import LabelSet, infer_problem, read_labels
+from ..data.label_cells import infer_problem, read_labels
+from ..data.labels import LabelSet
 from ..data.loading import load_corpus
 from ..data.mixing import Mixing
 from ..errors import UserError
 from ..metrics.classification import HEADLINES, classification_scores, describe
-from ..models.classification import IGNORED, REGRESSION, SINGLE, problem_type
+from ..models.classification import IGNORED, MULTI, REGRESSION, SINGLE, classification_loss, problem_type
 from ..models.pooling import window_starts
 from .run import Run
 from .run_data import RunData
@@ -46,6 +48,9 @@ class ClassificationTask:
         texts = (corpora[0].input(item) for item in corpora[0].items) if config.modality == "text" else ()
         inputs = run.inputs(list(chain.from_iterable([text] if isinstance(text, str) else text for text in texts)))
         if config.modality == "text":
+            config.reads_pairs = not isinstance(corpora[0].inputs[0], str)
+            if any(isinstance(corpus.inputs[0], str) == config.reads_pairs for corpus in corpora):
+                raise UserError("the training and the validation data must both be single texts, or both pairs")
             corpora = [_tokenised(corpus, inputs) for corpus in corpora]
         elif config.modality == "audio":
             longest = max(clip.size for clip in corpora[0].items)
@@ -110,5 +115,8 @@ class ClassificationMetrics:
         scores = {name: scores[name] for name in HEADLINES[problem]}
         self.summary = describe(scores)
         self.stuck = problem == SINGLE and len(np.unique(logits.argmax(1))) == 1 < len(np.unique(labels))
-        name = self.best_by or HEADLINES[problem][0]
-        return scores | {"rank": float(np.nan_to_num(scores[name] if name == "mse" else -scores[name], nan=1))}
+        # With a single tag, every ranking of a row is perfect. Of equal scores, that with the lower loss is better.
+        name = self.best_by or ("map" if (problem, logits.shape[1]) == (MULTI, 1) else HEADLINES[problem][0])
+        loss = classification_loss(self.config, torch.tensor(logits), torch.tensor(labels), None)
+        rank = np.nan_to_num(scores[name] if name == "mse" else -scores[name], nan=1) + 1e-6 * np.tanh(float(loss or 0))
+        return scores | {"rank": float(rank)}

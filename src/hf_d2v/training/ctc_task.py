@@ -10,7 +10,7 @@ from torch import Tensor
 from ..data.collators import D2VDataCollatorForCTC
 from ..data.corpus import Item
 from ..data.loading import load_corpus
-from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed
+from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed, spells
 from ..errors import UserError
 from ..metrics.edits import error_rates
 from .run import Run
@@ -26,7 +26,7 @@ class CTCTask:
         settings, config = run.settings, run.config
         if settings.time_shift:
             raise UserError("--time_shift would put the words of a clip out of order")
-        inherited = run.start.processor if run.start and run.start.head == "ctc" else None
+        inherited: Any = run.start.processor if run.start and run.start.head == "ctc" else None
         chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
         rules = replace(TextRules.of(inherited.tokenizer) if inherited else TextRules(), **chosen)
         fault = partial(_fault, config, rules, settings.max_seconds)
@@ -35,11 +35,16 @@ class CTCTask:
         self.data.train.min_samples = partial(_samples_needed, config, rules)
 
         texts = [item.text for item in corpora[0].items]
-        self.keeps_head = inherited is not None and _can_spell(Alphabet(inherited.tokenizer), texts, rules)
+        self.keeps_head = inherited is not None and _can_spell(inherited.tokenizer, texts, rules)
         self.processor = inherited
-        if not self.keeps_head:
-            if inherited:
-                logger.warning("The starting model has other characters or text rules, so its head is replaced.")
+        if self.keeps_head:
+            self.processor.tokenizer.init_kwargs["text_rules"] = asdict(rules)
+        else:
+            if run.start and run.start.head == "ctc":
+                logger.warning(
+                    "The starting model cannot spell these transcripts, so its head is replaced. If only letter "
+                    "case or punctuation differ, --text_case and --remove_punctuation keep it."
+                )
             self.processor = new = build_processor(texts, config.sampling_rate, config.do_normalize, **asdict(rules))
             config.vocab_size, config.pad_token_id = len(new.tokenizer), new.tokenizer.pad_token_id
         self.collator, self.metrics = D2VDataCollatorForCTC(self.processor), CTCMetrics(self.processor)
@@ -57,8 +62,11 @@ def _samples_needed(config: Any, rules: TextRules, clip: Item) -> int:
     return frames_needed(rules(clip.text)) * config.inputs_to_logits_ratio + config.receptive_field
 
 
-def _can_spell(alphabet: Alphabet, texts: list[str], rules: TextRules) -> bool:
-    return alphabet.rules == rules and not any(alphabet.unknown in alphabet.encode(text) for text in texts)
+def _can_spell(tokenizer: Any, texts: list[str], rules: TextRules) -> bool:
+    return (
+        spells(tokenizer)
+        and {character for text in texts for character in rules(text)} <= Alphabet(tokenizer).ids.keys()
+    )
 
 
 class CTCMetrics:

@@ -40,6 +40,8 @@ def finetune(
         if not run.folder.finished:
             set_seed(run.settings.seed)
             network = _network(run, task.keeps_head)
+            if run.settings.freeze_encoder:
+                network.freeze_base_model()
             scores = _train(network, run, task)
             run.finish(network, task.processor, task.data, scores)
     run.share()
@@ -48,7 +50,7 @@ def finetune(
 def _network(run: Run, keeps_head: bool) -> Any:
     config, start, model_class = run.config, run.start, model_classes(run.config)[run.recipe.head]
     if start is None:
-        return model_class(config)  # random weights have nothing to protect, so nothing is frozen
+        return model_class(config)  # random weights have nothing to protect, so the convolutions learn too
     if getattr(config, "use_shared_relative_position_bias", False) and not config.use_relative_position_bias:
         # As in BEiT, each block goes on from its own copy of the table.
         config.use_shared_relative_position_bias, config.use_relative_position_bias = False, True
@@ -58,8 +60,6 @@ def _network(run: Run, keeps_head: bool) -> Any:
     network = start.load(
         model_class, config, (*HEAD_WEIGHTS, "d2v.mask_token"), fresh=() if keeps_head else HEAD_WEIGHTS
     )
-    if run.settings.freeze_encoder:
-        network.freeze_base_model()
     if run.settings.freeze_feature_encoder and config.modality == "audio":
         network.freeze_feature_encoder()
     return network

@@ -52,7 +52,7 @@ class Hardware:
         return f"{self.processes} x {self.device.type} in {'fp32' if self.precision == 'no' else self.precision}"
 
     def prepare(self, model: Any) -> None:
-        if self.settings.gradient_checkpointing:
+        if self.settings.gradient_checkpointing and model.config.is_transformer:
             enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
             enable()
         if self.settings.torch_compile:

@@ -31,7 +31,9 @@ def make_optimizer(model: Any, settings: Any) -> torch.optim.AdamW:
     weights = defaultdict(list)
     for name, weight in model.named_parameters():
         if weight.requires_grad:
-            weights[peak_rate(name, model.config, settings), weight.ndim > 1].append(weight)
+            weights[peak_rate(name, model.config, settings), weight.ndim > 1 and not name.endswith("_token")].append(
+                weight
+            )
     groups = [
         {"params": weights[rate, decays], "lr": rate, "weight_decay": settings.weight_decay * decays}
         for rate, decays in sorted(weights, reverse=True)

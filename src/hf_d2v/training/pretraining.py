@@ -43,8 +43,8 @@ def pretrain(
 
 def _read(run: Run, data: Any, eval_data: Any) -> RunData:
     if run.config.modality == "text":
-        parts = [(name, listing.cells["text"]) for name, listing in run.read(list_rows, data, eval_data)]
-        inputs = run.inputs(parts[0][1])
+        parts = [(name, list(listing.cells.values())) for name, listing in run.read(list_rows, data, eval_data)]
+        inputs = run.inputs(*parts[0][1])
         corpora = [pack(*part, inputs.processor, run.config, inputs.processor.model_max_length) for part in parts]
     else:
         corpora, inputs = run.read(load_corpus, data, eval_data), run.inputs()

@@ -10,10 +10,10 @@ from ..data.corpus import Corpus
 from ..data.inputs import inputs_for
 from ..data.packing import chunks
 from ..data.processors import (
+    adopt_tokenizer,
     complete_tokenizer,
     load_tokenizer,
     make_image_processor,
-    require_fitting,
     train_tokenizer,
     vocabulary_fields,
 )
@@ -45,6 +45,7 @@ class Run:
         if settings.push_to_hub:
             check_access(self.repo)
         self.start = open_model(model) if model else None
+        self.credit = self.start.credit if self.start else {}
         self.config = self.recipe.config_to_go_on(self.start.config) if self.start else self.recipe.config()
         if self.start and self.start.processor and "tokenizer_name" in overrides:
             raise UserError(f"{model} has a tokenizer of its own; leave out --tokenizer_name")
@@ -78,26 +79,25 @@ class Run:
         kept = [corpus.account(settings.max_skipped_fraction) for corpus in kept]
         return list(kept[0].hold_out(settings.eval_fraction, settings.seed)) if settings.eval_fraction else kept
 
-    def inputs(self, texts: Sequence[Any] = ()) -> Any:
-        """With the preprocessor that will be saved. `texts` are what a tokenizer may be trained on."""
+    def inputs(self, *texts: Sequence[Any]) -> Any:
+        """With the preprocessor that will be saved. `texts` are columns that a tokenizer may be trained on."""
         config, inherited = self.config, self.start.processor if self.start else None
         if config.modality == "vision":
             return inputs_for(config, make_image_processor(config.image_size, self.settings.eval_crop_ratio, inherited))
         return inputs_for(config, self._tokenizer(inherited, texts) if config.modality == "text" else None)
 
-    def _tokenizer(self, tokenizer: Any, texts: Sequence[Any]) -> Any:
+    def _tokenizer(self, tokenizer: Any, texts: Sequence[Sequence[Any]]) -> Any:
         config, name = self.config, self.settings.tokenizer_name
-        if tokenizer is None and self.folder.checkpoint:
-            tokenizer = load_tokenizer(self.folder.checkpoint)
-        elif tokenizer is None and (name or self.start):
-            if not name:
-                raise UserError(f"{self.start} has no tokenizer; name the one it was trained with in --tokenizer_name")
-            tokenizer = load_tokenizer(name) if self.start else complete_tokenizer(load_tokenizer(name))
-        elif tokenizer is None:
-            tokenizer = train_tokenizer(chunks(texts), config.vocab_size)
         if self.start is None:
+            if self.folder.checkpoint or name:
+                tokenizer = complete_tokenizer(load_tokenizer(self.folder.checkpoint or name))
+            else:
+                tokenizer = train_tokenizer(chunks(*texts), config.vocab_size)
             config.update(vocabulary_fields(tokenizer))
-        require_fitting(tokenizer, config, self.start)
+        elif tokenizer is None and name:
+            tokenizer = adopt_tokenizer(load_tokenizer(name), config, self.start)
+        elif tokenizer is None:
+            raise UserError(f"{self.start} has no tokenizer; name the one it was trained with in --tokenizer_name")
         tokenizer.model_max_length = min(self.settings.max_length, config.max_tokens)
         return tokenizer
 
@@ -105,14 +105,16 @@ class Run:
         """Fixes the length of the run, and checks it against what the folder holds."""
         self.settings = self.settings.in_steps(data.plan.steps_per_epoch)
         start = self.start and self.start.stored.fingerprint()
+        self.folder.record["credit"] = self.credit  # for whoever takes a checkpoint from this run
         self.folder.identify(self.settings, task=self.recipe.task, start=start, **data.identity(), **self._as_given)
 
     def finish(self, model: Any, processor: Any, data: RunData, scores: dict[str, float] | None = None) -> None:
-        credit = self.start.credit if self.start else {}
+        credit = self.credit
         started = "random weights" if self.start is None else credit.get("base_model", "a pretrained encoder")
         facts = {"Recipe": self.recipe.name, "Started from": started, "Training data": data}
         source, held = self._sources
-        validation = Evaluation(scores, hub_dataset(held), self.settings.eval_split or "validation") if scores else None
+        split, subset = self.settings.eval_split or "validation", self.settings.dataset_config
+        validation = Evaluation(scores, hub_dataset(held), split, subset) if scores else None
         card = CardFacts(facts | self.settings.model_dump(include=ON_CARD), credit, hub_dataset(source), validation)
         self.folder.finish(model, processor, card)
 
