@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from hf_d2v import D2VAudioConfig, recipe_config
-from hf_d2v.models.registry import model_classes
+from hf_d2v.models.registry import config_class, model_classes
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -72,7 +72,12 @@ def shrunk(family):
 def small_model(family, head, **fields):
     """With every weight at random, so that none can be mixed up with another."""
     config = recipe_config(family, **shrunk(family))
-    config = type(config)(**config.to_dict() | fields | ({"id2label": None} if "num_labels" in fields else {}))
+    config = config_class(config.modality, head)(
+        **config.to_diff_dict()
+        | {"model_type": config_class(config.modality, head).model_type}
+        | fields
+        | ({"id2label": None} if "num_labels" in fields else {})
+    )
     model = model_classes(config)[head](config)
     with torch.no_grad():
         for weight in model.parameters():

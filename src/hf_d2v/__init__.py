@@ -6,6 +6,7 @@ from typing import Any
 import transformers
 
 from .models.configuration_audio import D2VAudioConfig
+from .models.configuration_seq2seq import D2VAudioSeq2SeqConfig
 from .models.configuration_text import D2VTextConfig
 from .models.configuration_vision import D2VVisionConfig
 from .models.modeling_audio import (
@@ -14,11 +15,13 @@ from .models.modeling_audio import (
     D2VAudioForSequenceClassification,
     D2VAudioModel,
 )
+from .models.modeling_seq2seq import D2VAudioForSpeechSeq2Seq
 from .models.modeling_text import D2VTextForPreTraining, D2VTextForSequenceClassification, D2VTextModel
 from .models.modeling_vision import D2VVisionForImageClassification, D2VVisionForPreTraining, D2VVisionModel
+from .models.registry import ALL_CONFIGS
 from .models.tokenization_d2v import D2VCTCTokenizer
 
-for _config in (D2VAudioConfig, D2VVisionConfig, D2VTextConfig):
+for _config in ALL_CONFIGS:
     transformers.AutoConfig.register(_config.model_type, _config)
     for _auto, _model in _config.auto_models.items():
         getattr(transformers, _auto).register(_config, globals()[_model])
@@ -34,6 +37,7 @@ _LAZY = {
     "D2VDataCollatorForPreTraining": "data.collators",
     "Predictor": "inference.predictor",
     "UserError": "errors",
+    "build_lm": "inference.kneser_ney",
     "build_processor": "data.vocabulary",
     "convert": "hub.conversion",
     "export": "hub.exporting",
@@ -45,6 +49,7 @@ _LAZY = {
     "pretrain": "training.pretraining",
     "publish": "hub.publishing",
     "recipe_config": "recipes",
+    "tune_lm": "inference.lm_tuning",
 }
 
 __all__ = [
@@ -52,7 +57,9 @@ __all__ = [
     "D2VAudioForCTC",
     "D2VAudioForPreTraining",
     "D2VAudioForSequenceClassification",
+    "D2VAudioForSpeechSeq2Seq",
     "D2VAudioModel",
+    "D2VAudioSeq2SeqConfig",
     "D2VTextConfig",
     "D2VTextForPreTraining",
     "D2VTextForSequenceClassification",

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shlex
 import textwrap
 from argparse import Namespace
@@ -12,6 +13,8 @@ import hf_d2v
 from hf_d2v.data.columns import Columns
 from hf_d2v.data.loading import find_inputs
 from hf_d2v.errors import UserError
+from hf_d2v.files import read_text
+from hf_d2v.inference.subtitles import subtitles
 
 from . import output
 
@@ -61,38 +64,81 @@ def pretrain(arguments: Namespace) -> None:
 finetune = pretrain
 
 
-def _score(model: str, arguments: Namespace) -> dict[str, Any]:
-    predictor = hf_d2v.Predictor(model)
-    options = {name: getattr(arguments, name) for name in ("split", "dataset_config", "data_dir")}
-    corpus = predictor.load_corpus(arguments.data, columns=Columns.of(arguments), **options)
-    return predictor.evaluate(corpus, arguments.max_skipped_fraction)
+def _predictor(arguments: Namespace) -> Any:
+    names = ("lm", "num_beams", "hotwords", "lm_weight", "word_bonus")
+    return hf_d2v.Predictor(
+        arguments.model, **{name: value for name, value in vars(arguments).items() if name in names}
+    )
+
+
+def _data_options(arguments: Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name, None) for name in ("split", "dataset_config", "data_dir")}
+    return options | {"columns": Columns.of(arguments)}
+
+
+def _score(arguments: Namespace) -> dict[str, Any]:
+    predictor = _predictor(arguments)
+    corpus = predictor.load_corpus(arguments.data, **_data_options(arguments))
+    return predictor.evaluate(corpus, arguments.max_skipped_fraction, getattr(arguments, "errors", None))
 
 
 def evaluate(arguments: Namespace) -> None:
-    scores = _score(arguments.model, arguments)
+    scores = _score(arguments)
     print(json.dumps(scores, ensure_ascii=False) if arguments.json else output.scores(scores))
 
 
 def predict(arguments: Namespace) -> None:
-    predictor, failures = hf_d2v.Predictor(arguments.model), []
+    predictor, failures = _predictor(arguments), []
     origins, sources = find_inputs(arguments.inputs, predictor.config.modality, Columns.of(arguments))
-    options = {name: getattr(arguments, name) for name in ("top_k", "timestamps", "threshold")}
-    results = predictor.predict(sources, lambda _, error: failures.append(str(error)), **options)
-    if arguments.timestamps and not arguments.json:
-        print("\t".join(output.EVENT_COLUMNS))
+    if arguments.format and (len(sources) > 1 or not predictor.recognises):
+        raise UserError("--format writes the subtitles of one recording, and needs a recogniser")
+    timed = arguments.timestamps or bool(arguments.format)
+    options = {name: getattr(arguments, name) for name in ("top_k", "threshold", "n_best")}
+    results = predictor.predict(sources, lambda _, error: failures.append(str(error)), timestamps=timed, **options)
+    if timed and not (arguments.json or arguments.format):
+        print("\t".join(output.WORD_COLUMNS if predictor.recognises else output.EVENT_COLUMNS))
     for i, result in results:
         name = ", ".join(" ".join(part.split("\n")) for part in origins[i].values())
         if result.get("truncated"):
             logger.warning("%s is too long for the model, and was cut.", textwrap.shorten(name, 200) or "A text")
-        for values in result["events"] if arguments.timestamps else [result]:
-            if arguments.json:
-                print(json.dumps(origins[i] | values, ensure_ascii=False))
-            elif arguments.timestamps:
-                print(output.event(origins[i] | values))
-            else:
+        if arguments.format:
+            print(subtitles(result["words"], arguments.format))
+        elif arguments.json:
+            output.print_json(origins[i] | values for values in result.get("events", [result]))
+        elif timed:
+            output.print_rows(origins[i] | values for values in result.get("events", result.get("words")))
+        else:
+            for values in result.get("n_best", [result]):
                 print(f"{name}\t" * ([name] != arguments.inputs) + output.result(values))
     if failures:
         raise UserError(f"could not read {'; '.join(failures)}")
+
+
+def align(arguments: Namespace) -> None:
+    is_file = os.path.isfile(arguments.transcript) or arguments.transcript.lower().endswith(".txt")
+    transcript = read_text(Path(arguments.transcript)) if is_file else arguments.transcript
+    words = hf_d2v.Predictor(arguments.model, "none").align(arguments.audio, transcript)
+    if arguments.format:
+        print(subtitles(words, arguments.format))
+    elif arguments.json:
+        output.print_json([{"file": arguments.audio, "words": words}])
+    else:
+        print("\t".join(output.WORD_COLUMNS))
+        output.print_rows({"file": arguments.audio} | word for word in words)
+
+
+def lm(arguments: Namespace) -> None:
+    options = _data_options(arguments)
+    if arguments.action == "build":
+        hf_d2v.build_lm(arguments.text, arguments.file, arguments.order, arguments.unit, arguments.model, **options)
+        print(arguments.file)
+        return
+    tuned = hf_d2v.tune_lm(arguments.model, arguments.data, arguments.lm, arguments.num_beams, **options)
+    summary = (
+        "LM weight {alpha}, word bonus {beta}, unknown-word offset {unk_score_offset}; saved with the model\n"
+        "On {clips} clips, WER goes from {greedy_wer:.2%} to {wer:.2%}, and CER from {greedy_cer:.2%} to {cer:.2%}"
+    )
+    print(json.dumps(tuned) if arguments.json else summary.format(**tuned))
 
 
 def convert(arguments: Namespace) -> None:
@@ -112,8 +158,6 @@ def push(arguments: Namespace) -> None:
     check_access(arguments.repo)
     dataset = hub_dataset(arguments.data)
     evaluation = (
-        Evaluation(_score(arguments.model, arguments), dataset, arguments.split, arguments.dataset_config)
-        if arguments.data
-        else None
+        Evaluation(_score(arguments), dataset, arguments.split, arguments.dataset_config) if arguments.data else None
     )
     print(hf_d2v.publish(arguments.model, arguments.repo, not arguments.public, evaluation))

@@ -1,12 +1,15 @@
-"""How results look on stdout when `--json` is not given."""
+"""How results look on stdout."""
 
+import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from hf_d2v.metrics.classification import describe
 
 WEAKEST = 5
 EVENT_COLUMNS = ("file", "start", "end", "label", "score")
+WORD_COLUMNS = ("file", "start", "end", "word", "confidence")
 
 
 def scores(values: dict[str, Any]) -> str:
@@ -16,7 +19,7 @@ def scores(values: dict[str, Any]) -> str:
     if "wer" in values:
         return (
             "WER {wer:.2%} ({substitutions} substitutions, {deletions} deletions and {insertions} insertions in "
-            "{reference_length} words)\nCER {cer:.2%}\n"
+            "{reference_length} words)\nCER {cer:.2%} with spaces, {cer_without_spaces:.2%} without\n"
         ).format(**values) + counts
     known = sorted((score, name) for name, score in values.get("per_class", {}).items() if score is not None)
     weakest = ", ".join(f"{name} {score:.3f}" for score, name in known[:WEAKEST])
@@ -27,12 +30,21 @@ def scores(values: dict[str, Any]) -> str:
 def result(values: dict[str, Any]) -> str:
     if "labels" in values:
         return "\t".join(f"{entry['label']} {entry['score']:.3f}" for entry in values["labels"])
+    if "score" in values:
+        return f"{values['score']:.2f}\t{values['text']}"
     return values["text"] if "text" in values else " ".join(f"{x:.5g}" for x in values["embedding"])
 
 
-def event(values: dict[str, Any]) -> str:
-    cells = values | {"file": _cell(values["file"]), "label": _cell(values["label"]), "score": f"{values['score']:.3f}"}
-    return "\t".join(str(cells[name]) for name in EVENT_COLUMNS)
+def print_json(rows: Iterable[dict[str, Any]]) -> None:
+    for row in rows:
+        print(json.dumps(row, ensure_ascii=False))
+
+
+def print_rows(rows: Iterable[dict[str, Any]]) -> None:
+    """Words or sounds, with their times."""
+    for row in rows:
+        file, start, end, name, score = (row[column] for column in (WORD_COLUMNS if "word" in row else EVENT_COLUMNS))
+        print(_cell(file), start, end, _cell(name), "" if score is None else f"{score:.3f}", sep="\t")
 
 
 def _cell(text: str) -> str:

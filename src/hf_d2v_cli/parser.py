@@ -24,15 +24,37 @@ def _add_columns(command: Parser, *roles: str) -> None:
         command.add_argument(f"--{role}_column", metavar="NAME")
 
 
-def _add_test_data(command: Parser, required: bool) -> None:
+def _add_test_data(command: Parser, required: bool, split: str = "test") -> None:
     command.add_argument("--data", required=required, help=DATA)
-    command.add_argument("--split", help="default: test, where the data has splits")
+    command.add_argument("--split", help=f"default: {split}, where the data has splits")
     command.add_argument("--dataset_config", metavar="NAME")
     command.add_argument("--data_dir", metavar="DIR", help="where the files that a table lists are, if not beside it")
     _add_columns(command, "audio", "image", "text", "text_pair", "label", "start", "end")
+    if split == "test":
+        command.add_argument(
+            "--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s"
+        )
+
+
+def _add_decoding(command: Parser, tuning: bool = False) -> None:
     command.add_argument(
-        "--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s"
+        "--lm", metavar="FILE", help="an ARPA or KenLM file, or none; default: the model's own, if any"
     )
+    command.add_argument(
+        "--num_beams", type=int, metavar="N", help="default: 100 with a language model, else the model's"
+    )
+    if not tuning:
+        command.add_argument("--lm_weight", type=float, metavar="X")
+        command.add_argument("--word_bonus", type=float, metavar="X")
+        command.add_argument(
+            "--hotwords", type=lambda text: text.split(","), default=[], metavar="A,B", help="words to favour"
+        )
+
+
+def _add_output(command: Parser, objects: str) -> None:
+    forms = command.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help=f"print one JSON object {objects}")
+    forms.add_argument("--format", choices=["srt", "vtt"], help="print subtitles")
 
 
 def build() -> tuple[Parser, dict[str, Parser]]:
@@ -65,6 +87,8 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub = command("evaluate", "score a model on transcribed or labelled data, by the metrics that suit its head")
     sub.add_argument("--model", required=True)
     _add_test_data(sub, required=True)
+    _add_decoding(sub)
+    sub.add_argument("--errors", metavar="FILE", help="write each utterance's aligned errors there, as JSON Lines")
     sub.add_argument("--json", action="store_true", help="print one JSON object, with rates as fractions")
 
     sub = command("predict", "transcribe, classify or tag, or embed with a model that has no head")
@@ -73,10 +97,35 @@ def build() -> tuple[Parser, dict[str, Parser]]:
         "inputs", nargs="+", metavar="INPUT", help="files or folders; for a text model, also the text itself"
     )
     sub.add_argument("--top_k", type=int, default=5, metavar="N", help="how many labels to print; default: %(default)s")
-    sub.add_argument("--timestamps", action="store_true", help="print when each sound occurs")
-    sub.add_argument("--threshold", type=float, default=0.5, metavar="SCORE", help="for that; default: %(default)s")
+    sub.add_argument("--timestamps", action="store_true", help="print when each word or sound occurs")
+    sub.add_argument("--threshold", type=float, default=0.5, metavar="SCORE", help="for sounds; default: %(default)s")
     _add_columns(sub, "text", "text_pair")
-    sub.add_argument("--json", action="store_true", help="print one JSON object for each input, or for each sound")
+    _add_decoding(sub)
+    sub.add_argument("--n_best", type=int, default=1, metavar="N", help="print so many transcripts, with their scores")
+    _add_output(sub, "for each input, or for each sound")
+
+    sub = command("align", "the time of each word of a known transcript")
+    sub.add_argument("--model", required=True)
+    sub.add_argument("audio", metavar="AUDIO")
+    sub.add_argument("transcript", metavar="TRANSCRIPT", help="a text file, or the text itself")
+    _add_output(sub, "with the words")
+
+    actions = command("lm", "build an n-gram language model, or tune its weights").add_subparsers(
+        dest="action", required=True
+    )
+    sub = actions.add_parser("build", help="a Kneser-Ney model of your own text")
+    sub.add_argument("text", metavar="TEXT", help="a file with a sentence on each line, or any data with a text column")
+    sub.add_argument("file", metavar="FILE", help="a new .arpa or .arpa.gz file")
+    sub.add_argument("--order", type=int, default=3, help="default: %(default)s")
+    sub.add_argument("--unit", choices=["word", "char"], default="word", help="default: %(default)s")
+    sub.add_argument("--model", help="rewrite the text as this recogniser's transcripts were")
+    sub.add_argument("--split")
+    _add_columns(sub, "text")
+    sub = actions.add_parser("tune", help="set the weights on validation data, and save them and the LM with the model")
+    sub.add_argument("--model", required=True)
+    _add_test_data(sub, required=True, split="validation")
+    _add_decoding(sub, tuning=True)
+    sub.add_argument("--json", action="store_true")
 
     sub = command("convert", "convert a fairseq, transformers, emotion2vec or EAT checkpoint")
     sub.add_argument("source", metavar="SOURCE", help="a checkpoint file, a model folder or a Hub model")

@@ -87,7 +87,7 @@ def test_recipes_are_listed(run):
         ("pretrain speech-continue --data {speech} --output_dir out", "name one with --model"),
         ("pretrain vision-continue --data {speech} --output_dir out --model {encoder}", "is for audio"),
         ("finetune tag-tiny --data {speech} --output_dir out", "no label column"),
-        ("predict --model {model} {four} --timestamps", "classify or tag audio"),
+        ("predict --model {encoder} {four} --timestamps", "classify or tag audio"),
         ("export {model} out --to transformers", "num_mel_bins is 64, not 0"),
         ("push {model} a/b/c", "not a Hub repository"),
     ],

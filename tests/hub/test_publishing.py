@@ -18,7 +18,7 @@ from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
 from hf_d2v.hub.card import CardFacts, Evaluation, save_with_card
 
 HEADS = [
-    *(("speech-v1-base", head) for head in ("encoder", "pretraining", "ctc")),
+    *(("speech-v1-base", head) for head in ("encoder", "pretraining", "ctc", "seq2seq")),
     *((family, "classifier") for family in ("sound-v2-tiny", "tag-crnn")),
     *(
         (family, head)
@@ -74,7 +74,7 @@ def save(family, head, folder):
     if family.startswith("text"):
         processor = train_tokenizer([["some text"]], 270)
         fields = vocabulary_fields(processor)
-    elif head == "ctc":
+    elif head in ("ctc", "seq2seq"):
         processor = hf_d2v.build_processor(["a b|"])
         fields = {"vocab_size": len(processor.tokenizer)}
     elif family == "sound-v2-tiny":

@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..files import read_text
 from .columns import plain
 
-SUFFIXES = {".csv", ".tsv", ".jsonl", ".txt"}
+SUFFIXES = {".csv", ".tsv", ".jsonl", ".txt"}  # and `.json`, if it is named: in a folder, that is seldom a table
 csv.field_size_limit(max(csv.field_size_limit(), 2**27))  # a cell may hold a whole document
 # A whole cell in quotes. One with both tabs and line breaks is more likely two rows with a stray quote each.
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)"(?![^\t\n])')
@@ -25,7 +25,9 @@ def read_manifest(path: Path, known: set[str], check: Callable[[list[str]], Any]
     text = read_text(path)
     if not text.strip():
         raise UserError(f"{path} is empty")
-    return _json_lines(path, text) if path.suffix.lower() == ".jsonl" else _delimited(path, text, known, check)
+    if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
+        return _json_list(path, text)
+    return _json_lines(path, text) if ".json" in path.suffix.lower() else _delimited(path, text, known, check)
 
 
 def _json_lines(path: Path, text: str) -> tuple[Table, list[int]]:
@@ -36,6 +38,25 @@ def _json_lines(path: Path, text: str) -> tuple[Table, list[int]]:
                 rows[number] = {**json.loads(line, parse_int=str, parse_float=str)}
             except (ValueError, TypeError):
                 raise UserError(f"{path}, line {number}: each line must be one JSON object") from None
+    return _as_table(rows)
+
+
+def _json_list(path: Path, text: str) -> tuple[Table, list[int]]:
+    """One list of objects, as ClovaCall has it."""
+    decoder, rows, line, position = json.JSONDecoder(parse_int=str, parse_float=str), [], 1, 0
+    try:
+        count, end = len(json.loads(text)), 0
+        for _ in range(count):  # one by one, to know their lines
+            start = text.index("{", end)
+            line, position = line + text.count("\n", position, start), start
+            row, end = decoder.raw_decode(text, start)
+            rows.append((line, row))
+    except ValueError as error:
+        raise UserError(f"{path} must hold one JSON list of objects ({error})") from None
+    return _as_table(dict(enumerate(row for _, row in rows)))[0], [line for line, _ in rows]
+
+
+def _as_table(rows: dict[int, dict[str, Any]]) -> tuple[Table, list[int]]:
     names = dict.fromkeys(name for row in rows.values() for name in row)
     return {name: [row.get(name) for row in rows.values()] for name in names}, list(rows)
 

@@ -87,7 +87,7 @@ class Reader(NamedTuple):
         if not isinstance(source, str | os.PathLike):
             return self.dataset(source, "the data set", Path("data"))
         path = Path(source).expanduser()
-        is_file_name = path.suffix.lower() in {".parquet", *manifests.SUFFIXES, *self.suffixes}
+        is_file_name = path.suffix.lower() in {".parquet", ".json", *manifests.SUFFIXES, *self.suffixes}
         is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not is_file_name and not path.parent.exists()
         return self.hub(str(source)) if is_hub_name else self.local(path)
 
@@ -116,6 +116,8 @@ class Reader(NamedTuple):
         suffix = path.suffix.lower()
         if suffix == ".parquet":
             return self.parquet([str(path)], path)
+        if suffix == ".json":
+            return self.manifests([path])
         if self.role == "text" and suffix not in manifests.SUFFIXES - {".txt"} and "label" not in self.required:
             return self.lines([str(path)], path)
         if suffix in manifests.SUFFIXES:

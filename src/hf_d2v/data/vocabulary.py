@@ -1,6 +1,7 @@
 """Characters to CTC labels and back, on transformers' stock tokenizer and feature extractor."""
 
 import json
+import re
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -22,12 +23,18 @@ class TextRules:
 
     text_case: Literal["keep", "lower", "upper"] = "keep"
     remove_punctuation: bool = False
+    # Accents and Korean can be encoded in two ways. `characters` composes them, and `jamo` then parts the Korean.
+    text_units: Literal["as_typed", "characters", "jamo"] = "characters"
 
     @classmethod
     def of(cls, tokenizer: Any) -> "TextRules":
-        return cls(**tokenizer.init_kwargs.get("text_rules", {}))
+        return cls(**{"text_units": "as_typed"} | tokenizer.init_kwargs.get("text_rules", {}))
 
     def __call__(self, text: str) -> str:
+        if self.text_units != "as_typed":
+            text = unicodedata.normalize("NFC", text)
+        if self.text_units == "jamo":
+            text = re.sub("[가-힣]+", lambda syllables: unicodedata.normalize("NFD", syllables[0]), text)
         if self.text_case != "keep":
             text = text.lower() if self.text_case == "lower" else text.upper()
         if self.remove_punctuation:
@@ -45,10 +52,11 @@ def _without_punctuation(text: str, i: int) -> str:
 
 def make_processor(symbols: Sequence[str], extractor: Any, delimiter: str, rules: TextRules | None = None) -> Any:
     """`symbols` are listed by id, the blank first."""
+    rules = rules or TextRules()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vocab.json")
         path.write_text(json.dumps({symbol: i for i, symbol in enumerate(symbols)}), encoding="utf-8")
-        tokenizer = (Wav2Vec2CTCTokenizer if delimiter == "|" else D2VCTCTokenizer)(
+        tokenizer = (Wav2Vec2CTCTokenizer if delimiter == "|" and rules.text_units != "jamo" else D2VCTCTokenizer)(
             str(path),
             pad_token=symbols[0],
             bos_token=None,
@@ -56,7 +64,7 @@ def make_processor(symbols: Sequence[str], extractor: Any, delimiter: str, rules
             word_delimiter_token=delimiter,
             clean_up_tokenization_spaces=False,
             split_special_tokens=True,  # a transcript that says "<pad>" means those five characters
-            text_rules=asdict(rules or TextRules()),
+            text_rules=asdict(rules),
         )
     return Wav2Vec2Processor(extractor, tokenizer)
 
@@ -64,7 +72,7 @@ def make_processor(symbols: Sequence[str], extractor: Any, delimiter: str, rules
 def build_processor(
     transcripts: Iterable[str], sampling_rate: int = 16_000, do_normalize: bool = True, **rules: Any
 ) -> Any:
-    """A processor for every character of the transcripts. `rules` are `text_case` and `remove_punctuation`."""
+    """A processor for every character of the transcripts. `rules` are those of `TextRules`."""
     rewrite = TextRules(**rules)
     characters = {character for text in transcripts for character in rewrite(text)} - {" "}
     # "|" is the custom. If the text uses it, the next free character stands for the space.
@@ -91,13 +99,22 @@ class Alphabet:
             self.ids = {character.lower(): i for character, i in self.ids.items()}
         self.unknown = tokenizer.unk_token_id
         self.characters = {i: character for character, i in self.ids.items()}
-        self.characters |= {self.unknown: "\N{REPLACEMENT CHARACTER}", tokenizer.pad_token_id: ""}
+        self.blank, self.space = tokenizer.pad_token_id, self.ids[" "]
+        self.characters |= {self.unknown: "\N{REPLACEMENT CHARACTER}", self.blank: ""}
 
     def encode(self, text: str) -> list[int]:
         return [self.ids.get(character, self.unknown) for character in self.rules(text)]
 
+    def spellable(self, text: str) -> list[int]:
+        """The labels of as much of `text` as the alphabet has, in either letter case."""
+        found = (
+            next((self.ids[x] for x in (c, c.upper(), c.lower()) if x in self.ids), None)
+            for c in self.rules(text.replace("’", "'"))
+        )
+        return [label for label in found if label is not None]
+
     def spell(self, labels: Iterable[int]) -> str:
-        return " ".join("".join(self.characters[i] for i in labels if i >= 0).split())
+        return unicodedata.normalize("NFC", " ".join("".join(self.characters[i] for i in labels if i >= 0).split()))
 
     def decode(self, frames: Iterable[int]) -> str:
         """Greedy CTC: repeats merge first, and only then do blanks go."""

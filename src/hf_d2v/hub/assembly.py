@@ -72,7 +72,7 @@ def _add_teacher(config: Any, weights: Tensors, averaged: Tensors, updates: int)
 
 def head_in(weights: Iterable[str]) -> str:
     owners = {name.partition(".")[0] for name in weights}
-    heads = {"lm_head": "ctc", "classifier": "classifier", "predictor": "pretraining"}
+    heads = {"speller": "seq2seq", "lm_head": "ctc", "classifier": "classifier", "predictor": "pretraining"}
     return next((head for owner, head in heads.items() if owner in owners), "encoder")
 
 

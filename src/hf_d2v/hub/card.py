@@ -13,11 +13,11 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from ..data.labels import LabelSet
 from ..metrics.classification import TITLES, describe
 from ..models.classification import MULTI
-from ..models.registry import head_of
+from ..models.registry import RECOGNISERS, head_of
 
 PLACEHOLDER = 'repository = "MODEL"  # this folder or repository'
 TASKS = {
-    "ctc": {"audio": "automatic-speech-recognition"},
+    **{head: {"audio": "automatic-speech-recognition"} for head in RECOGNISERS},
     "classifier": {"audio": "audio-classification", "vision": "image-classification", "text": "text-classification"},
     "encoder": {"audio": "feature-extraction", "vision": "image-feature-extraction", "text": "feature-extraction"},
 }
@@ -119,7 +119,7 @@ def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: C
         problem=labels.problem.replace("_", " "),
         multi_label=labels.problem == MULTI,
         processor=processor is not None and type(processor).__name__,
-        ready=processor is not None and (head != "ctc" or hasattr(processor, "tokenizer")),
+        ready=processor is not None and (head not in RECOGNISERS or hasattr(processor, "tokenizer")),
     )
     card.save(folder / "README.md")
 

@@ -1,6 +1,7 @@
 """Turns another project's checkpoint into a model folder, without that project's code."""
 
 import logging
+import shutil
 from pathlib import Path
 
 from ..data.inputs import inputs_for
@@ -11,6 +12,7 @@ from ..models.configuration_text import D2VTextConfig
 from .card import CardFacts, save_with_card
 from .loading import open_model
 from .saved import SavedModel
+from .stored import LM_FOLDER
 
 logger = logging.getLogger(__name__)
 
@@ -37,3 +39,5 @@ def convert(source: str | Path, output_dir: str | Path, tokenizer_name: str | No
 def save_converted(saved: SavedModel, folder: Path, name: str) -> None:
     processor = saved.processor or inputs_for(saved.config).processor
     save_with_card(saved.load(), processor, folder, name, CardFacts(saved.facts, saved.credit))
+    if saved.head == "ctc" and (lm := saved.stored.language_model()):
+        shutil.copytree(lm, folder / LM_FOLDER, ignore=shutil.ignore_patterns(".*"))

@@ -32,6 +32,10 @@ def export(model: str | Path, output_dir: str | Path, to: str) -> None:
     require_unused(output_dir)
     saved = open_model(model)
     head = "encoder" if saved.head == "pretraining" else saved.head
+    if head == "seq2seq":
+        raise UserError(
+            f"{model} decodes by a search, which neither form can hold; it loads with trust_remote_code=True"
+        )
     if to == "transformers" and (reasons := obstacles(saved.config, head)):
         raise UserError(
             f"transformers' data2vec classes cannot compute {model}, whose {'; '.join(reasons)}. "

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ..models.registry import CONFIGS, model_classes
+from ..models.registry import ALL_CONFIGS, model_classes
 from .assembly import head_in
 from .from_beit import read_beit
 from .from_fairseq import read_eat, read_emotion2vec, read_fairseq
@@ -41,7 +41,7 @@ def _open_folder(stored: Stored, values: dict[str, Any] | None) -> SavedModel:
             raise UserError("it is neither a model folder nor a checkpoint file")
         raise UserError("it has no config.json; if its run is unfinished, name one of its checkpoint folders")
     kind = values.get("model_type")
-    for config_class in CONFIGS.values():
+    for config_class in ALL_CONFIGS:
         if kind == config_class.model_type:
             config, weights = config_class.from_dict(values), stored.tensors()
             # By its tensors, since a user's own subclass may have saved it.

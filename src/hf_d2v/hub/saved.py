@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..data.processors import load_tokenizer, make_feature_extractor
 from ..errors import UserError
-from ..models.registry import head_of, model_classes
+from ..models.registry import RECOGNISERS, head_of, model_classes
 from ..models.tokenization_d2v import D2VCTCTokenizer
 from .stored import Stored
 
@@ -49,7 +49,7 @@ class SavedModel:
             return read_image_processor(self.stored, "Bit")
         if self.config.modality == "text":
             return read_tokenizer(self.stored)
-        return read_ctc_processor(self.stored, self.config) if self.head == "ctc" else None
+        return read_ctc_processor(self.stored, self.config) if self.head in RECOGNISERS else None
 
     def load(
         self, model_class: Any = None, config: Any = None, may_lack: tuple[str, ...] = (), fresh: tuple[str, ...] = ()

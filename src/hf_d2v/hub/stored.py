@@ -20,6 +20,7 @@ from torch import Tensor
 
 from ..errors import UserError
 
+LM_FOLDER = "language_model"
 LICENCE_FILES = ("LICENSE", "LICENSE.txt", "LICENSE.md")
 _SMALL_FILES = [
     *("README.md", *LICENCE_FILES, "config.json", "preprocessor_config.json", "processor_config.json"),
@@ -95,6 +96,11 @@ class Stored:
             self.path if self.is_local else self._small_files if filename in _SMALL_FILES else self._fetch([filename])
         )
         return folder / filename if (folder / filename).is_file() else None
+
+    def language_model(self) -> Path | None:
+        """The folder that the Hub's recognisers keep their n-gram model in."""
+        folder = (self.path if self.is_local else self._fetch([f"{LM_FOLDER}/*"])) / LM_FOLDER
+        return folder if folder.is_dir() else None
 
     def json(self, filename: str) -> dict[str, Any] | None:
         path = self.file(filename)

@@ -44,7 +44,15 @@ class _Tape:
 def with_context(config: Any, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:
     """For outputs at every frame. The windows overlap, and begin on the recording's own frames."""
     hop, tape, first = config.inputs_to_logits_ratio, _Tape(blocks), 0
-    size, context = (seconds * config.sampling_rate // hop * hop for seconds in (WINDOW_SECONDS, CONTEXT_SECONDS))
+    # A speller is kept to about the length of its training clips.
+    scale = (
+        min(1, config.window_seconds / WINDOW_SECONDS)
+        if hasattr(config, "speller_size") and config.window_seconds
+        else 1
+    )
+    size, context = (
+        max(1, int(scale * s * config.sampling_rate) // hop) * hop for s in (WINDOW_SECONDS, CONTEXT_SECONDS)
+    )
     while True:
         start = max(0, first - context)
         if (end := tape.reach(start + size + 2 * context)) <= start + size + 2 * context:

@@ -1,5 +1,6 @@
 """Edit distance between transcripts, over words or characters."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -8,12 +9,20 @@ from rapidfuzz.distance import Levenshtein
 from ..errors import UserError
 
 Units = Callable[[str], Sequence[str]]
-words: Units = str.split
+
+
+def words(text: str) -> list[str]:
+    """An accent or a Korean syllable is the same however it is encoded."""
+    return unicodedata.normalize("NFC", text).split()
 
 
 def characters(text: str) -> str:
     """Spaces count, but only one between two words."""
-    return " ".join(text.split())
+    return " ".join(words(text))
+
+
+def characters_without_spaces(text: str) -> str:
+    return "".join(words(text))
 
 
 def _check(predictions: Sequence[str], references: Sequence[str]) -> None:
@@ -48,4 +57,15 @@ def edit_counts(predictions: Sequence[str], references: Sequence[str], units: Un
 
 
 def error_rates(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    return {"wer": error_rate(predictions, references, words), "cer": error_rate(predictions, references, characters)}
+    kinds = {"wer": words, "cer": characters, "cer_without_spaces": characters_without_spaces}
+    return {name: error_rate(predictions, references, units) for name, units in kinds.items()}
+
+
+def aligned(prediction: str, reference: str) -> list[dict[str, str]]:
+    """Stretches of both texts, each `equal`, `replace`, `delete` or `insert`. One word is aligned by its characters."""
+    said, heard = words(reference), words(prediction)
+    joint, sides = (" ", (said, heard)) if len(said) > 1 else ("", (characters(reference), characters(prediction)))
+    return [
+        {"edit": tag, "reference": joint.join(sides[0][a:b]), "prediction": joint.join(sides[1][c:d])}
+        for tag, a, b, c, d in Levenshtein.opcodes(*sides).as_list()
+    ]

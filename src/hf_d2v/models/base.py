@@ -37,8 +37,10 @@ class D2VPreTrainedModel(PreTrainedModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         """Runs on children before their parent, so a parent has the last word."""
-        if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.LSTM):  # PyTorch's default
-            bound = (module.hidden_size if isinstance(module, nn.LSTM) else module.weight[0].numel()) ** -0.5
+        if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.LSTM | nn.LSTMCell):  # PyTorch's default
+            bound = (
+                module.hidden_size if isinstance(module, nn.LSTM | nn.LSTMCell) else module.weight[0].numel()
+            ) ** -0.5
             for weight in module.parameters():
                 init.uniform_(weight, -bound, bound)
         elif isinstance(module, nn.LayerNorm):

@@ -16,8 +16,8 @@ FORMAT_VERSION = 2
 class D2VConfig(PreTrainedConfig):
     """The Transformer, the masks, the prediction head, the targets and the teacher. See `docs/configuration.md`."""
 
-    # Set by each modality: its name, and the class that each Auto class gives.
-    modality = ""
+    # Set by each modality: its name, the module of its models, and the class that each Auto class gives.
+    modality = code_module = ""
     auto_models = {}  # type: dict[str, str]
     # The fields that an encoder's weights were trained for, which no later run may change.
     encoder_fields = (
@@ -152,8 +152,8 @@ class D2VConfig(PreTrainedConfig):
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
         """Saves the model code too, so that the folder loads with `trust_remote_code=True` and no hf-d2v."""
-        module = copy_code(f"modeling_{self.modality}", Path(save_directory))
-        config_class = next(base for base in type(self).__mro__ if "modality" in vars(base))
+        module = copy_code(self.code_module, Path(save_directory))
+        config_class = next(base for base in type(self).__mro__ if "code_module" in vars(base))
         classes = {"AutoConfig": config_class.__name__, **self.auto_models}
         self.auto_map = {auto: f"{module}.{name}" for auto, name in classes.items()}
         self.format_version = FORMAT_VERSION

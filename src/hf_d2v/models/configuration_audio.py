@@ -11,7 +11,7 @@ class D2VAudioConfig(D2VConfig):
     """`docs/configuration.md` describes each field."""
 
     model_type = "d2v-audio"
-    modality = "audio"
+    modality, code_module = "audio", "modeling_audio"
     auto_models = {
         "AutoModel": "D2VAudioModel",
         "AutoModelForPreTraining": "D2VAudioForPreTraining",
@@ -24,7 +24,7 @@ class D2VAudioConfig(D2VConfig):
         *("mel_window_length", "mel_hop_length", "mel_min_frequency", "mel_max_frequency"),
         *("conv_dim", "conv_kernel", "conv_stride", "conv_bias", "feat_extract_norm", "feat_proj_layer_norm"),
         *("num_conv_pos_embeddings", "conv_pos_kernel_size", "num_conv_pos_embedding_groups", "conv_pos_norm"),
-        "use_alibi",
+        *("use_alibi", "pyramid"),
     )
 
     sampling_rate: int = 16_000
@@ -39,6 +39,7 @@ class D2VAudioConfig(D2VConfig):
     # With a patch size, the tokens are squares of the spectrogram, and there are no convolutions.
     patch_size: int | None = None
     encoder_type: Literal["transformer", "crnn"] = "transformer"
+    pyramid: bool = False  # each LSTM layer reads pairs of frames
 
     conv_dim: list[int] = field(default_factory=lambda: [512] * 7)
     conv_kernel: list[int] = field(default_factory=lambda: [10, 3, 3, 3, 3, 2, 2])
@@ -86,6 +87,7 @@ class D2VAudioConfig(D2VConfig):
             "num_mel_bins must be a multiple of patch_size": divides(self.patch_size or 1, self.num_mel_bins),
             "patch_size needs a hidden_size that is a multiple of 4, a Transformer and no ALiBi": not self.is_grid
             or (self.hidden_size % 4 == 0 and self.is_transformer and not self.use_alibi),
+            "pyramid is for a crnn": not (self.pyramid and self.is_transformer),
             "a crnn has no num_class_tokens": self.is_transformer or not self.num_class_tokens,
             "pooling cls needs num_class_tokens": self.num_class_tokens > 0 or self.pooling != "cls",
             "feat_extract_norm group is for waveforms": self.feat_extract_norm == "layer" or not self.num_mel_bins,
@@ -124,6 +126,11 @@ class D2VAudioConfig(D2VConfig):
     def receptive_field(self) -> int:
         """How many inputs of the convolution stack (samples or mel frames) one output frame sees."""
         return 1 + sum((kernel - 1) * math.prod(self.conv_stride[:i]) for i, kernel in enumerate(self.conv_kernel))
+
+    @property
+    def pyramid_stride(self) -> int:
+        """How many frames in a row share one vector of the encoder's output."""
+        return 2**self.num_hidden_layers if self.pyramid else 1
 
     @property
     def window_samples(self) -> int:

@@ -10,7 +10,7 @@ class D2VTextConfig(D2VConfig):
     """`docs/configuration.md` describes each field."""
 
     model_type = "d2v-text"
-    modality = "text"
+    modality, code_module = "text", "modeling_text"
     auto_models = {
         "AutoModel": "D2VTextModel",
         "AutoModelForPreTraining": "D2VTextForPreTraining",

@@ -11,7 +11,7 @@ class D2VVisionConfig(D2VConfig):
     """`docs/configuration.md` describes each field."""
 
     model_type = "d2v-vision"
-    modality = "vision"
+    modality, code_module = "vision", "modeling_vision"
     auto_models = {
         "AutoModel": "D2VVisionModel",
         "AutoModelForPreTraining": "D2VVisionForPreTraining",

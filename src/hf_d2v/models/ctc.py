@@ -27,3 +27,10 @@ def blank_on_padding(config: Any, logits: Tensor, frames: Tensor) -> Tensor:
     padded = torch.arange(logits.shape[1], device=logits.device) >= frames[:, None]
     spelling = torch.arange(logits.shape[2], device=logits.device) != config.pad_token_id
     return torch.where(padded[..., None], -1e4 * spelling.to(logits.dtype), logits)
+
+
+def refuse_unknown(model: Any, kwargs: dict[str, Any]) -> None:
+    """The collator's `shift_labels` is for `Trainer` to count. In a signature, it would pass for a second label."""
+    for name, value in kwargs.items():
+        if name != "shift_labels" and value is not None and value is not False:
+            raise TypeError(f"{type(model).__name__} does not take {name}")

@@ -15,7 +15,7 @@ from .audio_frontend import AudioFrontend, CnnFrontend, PatchFrontend
 from .base import D2VEncoderModel, D2VPreTrainedModel
 from .classification import classification_loss
 from .configuration_audio import D2VAudioConfig
-from .ctc import blank_on_padding, summed_ctc_loss
+from .ctc import blank_on_padding, refuse_unknown, summed_ctc_loss
 from .kernels import Dropout, Linear
 from .masking import draw_masks, draw_seeds, span_mask
 from .pooling import pool_frames, pool_windows, window_starts
@@ -54,6 +54,9 @@ class D2VAudioPreTrainedModel(D2VPreTrainedModel):
             self._init_linear(*filter(None, [module.classifier, module.attention]))
             if module.layer_weights is not None:
                 init.zeros_(module.layer_weights)
+
+    def count_frames(self, audio: Tensor, attention_mask: Tensor | None) -> Tensor:
+        return self.config.num_frames(_lengths(audio, attention_mask))
 
     def frames(self, tokens: Tensor) -> Tensor:
         """One vector for each step in time: the patches of a step are averaged, and the class token is left out."""
@@ -154,16 +157,10 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
         **kwargs: Any,
     ) -> CausalLMOutput:
         """`labels` are padded with -100. The loss is the negative log-likelihood for each utterance."""
-        # The collator's `shift_labels` is for `Trainer` to count. In the signature, it would pass for a second label.
-        if unknown := [
-            name
-            for name, value in kwargs.items()
-            if name != "shift_labels" and value is not None and value is not False
-        ]:
-            raise TypeError(f"D2VAudioForCTC does not take {unknown[0]}")
+        refuse_unknown(self, kwargs)
         encoded = self.d2v(input_values, attention_mask, output_hidden_states, mask_seeds, return_dict=True)
         logits = self.lm_head(self.dropout(self.frames(encoded.last_hidden_state)))
-        frames = self.config.num_frames(_lengths(input_values, attention_mask))
+        frames = self.count_frames(input_values, attention_mask)
         loss = None
         if labels is not None:
             count = (frames > 0).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)

@@ -1,41 +1,55 @@
 """The classical baseline's encoder: bidirectional LSTM layers, or none."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .configuration import D2VConfig
+from .configuration_audio import D2VAudioConfig
 from .kernels import Dropout
+from .padding import blank
 from .transformer import Encoded
 
 
 class RecurrentLayer(nn.Module):
-    def __init__(self, config: D2VConfig) -> None:
+    def __init__(self, config: D2VAudioConfig) -> None:
         super().__init__()
-        width = config.hidden_size
-        self.onward, self.backward = (nn.LSTM(width, width // 2, batch_first=True) for _ in range(2))
+        width, self.pyramid = config.hidden_size, config.pyramid
+        self.onward, self.backward = (
+            nn.LSTM(width * (1 + self.pyramid), width // 2, batch_first=True) for _ in range(2)
+        )
         self.dropout = Dropout(config.hidden_dropout)
         self.norm = nn.LayerNorm(width, config.layer_norm_eps)
 
-    def forward(self, x: Tensor, mirror: Tensor) -> Tensor:
-        """`mirror` reverses each clip's own frames. Packed sequences would do the same, on a far slower path."""
-        back = self.backward(x.gather(1, mirror))[0].gather(1, mirror[..., : x.shape[2] // 2])
-        return self.norm(x + self.dropout(torch.cat([self.onward(x)[0], back], dim=-1)))
+    def forward(self, x: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+        heard = x
+        if self.pyramid:
+            pairs = F.pad(blank(x, valid), (0, 0, 0, x.shape[1] % 2)).unflatten(1, (-1, 2))
+            x, heard, valid = pairs.mean(2), pairs.flatten(2), valid[:, ::2]
+        # This reverses each clip's own frames. Packed sequences would do the same, on a far slower path.
+        places = torch.arange(x.shape[1], device=x.device)
+        mirror = torch.where(valid, valid.sum(1, keepdim=True) - 1 - places, places)[..., None]
+        back = self.backward(heard.gather(1, mirror.expand_as(heard)))[0]
+        both = torch.cat([self.onward(heard)[0], back.gather(1, mirror.expand_as(back))], dim=-1)
+        return self.norm(x + self.dropout(both)), valid
 
 
 class RecurrentEncoder(nn.Module):
-    """Takes and returns what the Transformer does, so that every audio head works on either."""
+    """Takes and returns what the Transformer does, so that every audio head works on either.
 
-    def __init__(self, config: D2VConfig) -> None:
+    So a pyramid's outputs are repeated, to give one for each frame that came in.
+    """
+
+    def __init__(self, config: D2VAudioConfig) -> None:
         super().__init__()
+        self.pyramid = config.pyramid
         self.norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
         self.dropout = Dropout(config.hidden_dropout)
         self.layers = nn.ModuleList(RecurrentLayer(config) for _ in range(config.num_hidden_layers))
 
     def forward(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool = False) -> Encoded:
-        places = torch.arange(x.shape[1], device=x.device)[None]
-        lengths = x.shape[1] if valid is None else valid.sum(1, keepdim=True)
-        mirror = torch.where(places < lengths, lengths - 1 - places, places)[..., None].expand_as(x)
-        states = [self.dropout(self.norm(x))]
-        for layer in self.layers:
-            states.append(layer(states[-1], mirror))
+        valid = torch.ones_like(x[..., 0], dtype=torch.bool) if valid is None else valid
+        states = [x := self.dropout(self.norm(x))]
+        for depth, layer in enumerate(self.layers, 1):
+            x, valid = layer(x, valid)
+            states.append(x.repeat_interleave(2**depth, dim=1)[:, : states[0].shape[1]] if self.pyramid else x)
         return Encoded(states[-1], states if output_hidden_states else [], [])

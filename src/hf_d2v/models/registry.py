@@ -2,34 +2,33 @@
 
 from typing import Any
 
-from transformers import (
-    AutoModel,
-    AutoModelForAudioClassification,
-    AutoModelForCTC,
-    AutoModelForImageClassification,
-    AutoModelForPreTraining,
-    AutoModelForSequenceClassification,
-)
+import transformers
 
 from .configuration_audio import D2VAudioConfig
+from .configuration_seq2seq import D2VAudioSeq2SeqConfig
 from .configuration_text import D2VTextConfig
 from .configuration_vision import D2VVisionConfig
 
 CONFIGS: dict[str, Any] = {config.modality: config for config in (D2VAudioConfig, D2VVisionConfig, D2VTextConfig)}
+ALL_CONFIGS: list[Any] = [*CONFIGS.values(), D2VAudioSeq2SeqConfig]
+RECOGNISERS = ("ctc", "seq2seq")
 _HEADS = {
-    AutoModel: "encoder",
-    AutoModelForPreTraining: "pretraining",
-    AutoModelForCTC: "ctc",
-    AutoModelForAudioClassification: "classifier",
-    AutoModelForImageClassification: "classifier",
-    AutoModelForSequenceClassification: "classifier",
+    "AutoModel": "encoder",
+    "AutoModelForPreTraining": "pretraining",
+    "AutoModelForCTC": "ctc",
+    "AutoModelForSpeechSeq2Seq": "seq2seq",
 }
 
 
+def config_class(modality: str, head: str) -> Any:
+    return D2VAudioSeq2SeqConfig if head == "seq2seq" else CONFIGS[modality]
+
+
 def model_classes(config: Any) -> dict[str, Any]:
-    """By head: `encoder`, `pretraining`, `ctc` or `classifier`."""
+    """By head: `encoder`, `pretraining`, `ctc`, `seq2seq` or `classifier`."""
     return {
-        head: auto._model_mapping[type(config)] for auto, head in _HEADS.items() if auto.__name__ in config.auto_models
+        _HEADS.get(auto, "classifier"): getattr(transformers, auto)._model_mapping[type(config)]
+        for auto in config.auto_models
     }
 
 

@@ -12,7 +12,7 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from ..errors import UserError
 from ..files import read_text
-from ..models.registry import CONFIGS
+from ..models.registry import CONFIGS, config_class
 from .settings import SCHEMAS
 
 _FOLDER = Path(__file__).parent
@@ -35,7 +35,7 @@ def model_values(config: Any, fields: Iterable[str] | None = None) -> dict[str, 
 class Recipe:
     name: str
     modality: str
-    head: str  # pretraining, ctc or classifier
+    head: str  # pretraining, ctc, seq2seq or classifier
     description: str
     settings: Any
     model: dict[str, Any]  # the config fields that the recipe sets
@@ -70,7 +70,8 @@ class Recipe:
 
     def _laid_over(self, inherited: dict[str, Any]) -> Any:
         try:
-            return CONFIGS[self.modality](**inherited | self.model)
+            own = config_class(self.modality, self.head)
+            return own(**{name: value for name, value in inherited.items() if name in model_fields(own)} | self.model)
         except ValueError as error:
             raise UserError(str(error)) from None
 
@@ -107,11 +108,17 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     if task not in (None, own_task):
         raise UserError(f"{recipe} is a recipe for `hf-d2v {own_task}`; `hf-d2v recipes` lists the others")
     modality = _coerce(f"modality in {recipe}", values.pop("modality", "audio"), Literal[tuple(CONFIGS)])
-    heads = ("pretraining",) if own_task == "pretrain" else ("ctc", "classifier")[modality != "audio" :]
+    heads = (
+        ("pretraining",)
+        if own_task == "pretrain"
+        else ("ctc", "seq2seq", "classifier")
+        if modality == "audio"
+        else ("classifier",)
+    )
     head = _coerce(f"head in {recipe}", values.pop("head", heads[0]), Literal[heads])
 
     settings_class = SCHEMAS[modality, head]
-    of_model = model_fields(CONFIGS[modality]) | (_LABEL_FIELDS if head == "classifier" else {})
+    of_model = model_fields(config_class(modality, head)) | (_LABEL_FIELDS if head == "classifier" else {})
     types = of_model | {name: field.rebuild_annotation() for name, field in settings_class.model_fields.items()}
     typed = {}
     for name, value in _over(values, overrides).items():

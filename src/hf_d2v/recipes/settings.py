@@ -148,6 +148,11 @@ class CTC(Finetune):
     architecture: str | None = "speech-v1-base"
     text_case: Literal["keep", "lower", "upper"] = "keep"
     remove_punctuation: bool = False
+    text_units: Literal["as_typed", "characters", "jamo"] = "characters"
+
+
+class Seq2Seq(CTC):
+    pass
 
 
 class Classifier(Finetune):
@@ -160,7 +165,7 @@ class Classifier(Finetune):
     metric_for_best_model: str | None = None
 
 
-_TASKS = {"pretraining": Pretrain, "ctc": CTC, "classifier": Classifier}
+_TASKS = {"pretraining": Pretrain, "ctc": CTC, "seq2seq": Seq2Seq, "classifier": Classifier}
 _MODALITIES = {"audio": Audio, "vision": Vision, "text": Text}
 SCHEMAS: dict[tuple[str, str], Any] = {
     (modality, head): type(f"{kind.__name__}{task.__name__}", (task, kind), {"__module__": __name__})

@@ -10,9 +10,11 @@ from torch import Tensor
 from ..data.collators import D2VDataCollatorForCTC
 from ..data.corpus import Item
 from ..data.loading import load_corpus
+from ..data.processors import load_tokenizer
 from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed, spells
 from ..errors import UserError
 from ..metrics.edits import error_rates
+from ..models.registry import RECOGNISERS
 from .run import Run
 from .run_data import RunData
 
@@ -26,13 +28,20 @@ class CTCTask:
         settings, config = run.settings, run.config
         if settings.time_shift:
             raise UserError("--time_shift would put the words of a clip out of order")
-        inherited: Any = run.start.processor if run.start and run.start.head == "ctc" else None
+        inherited: Any = run.start.processor if run.start and run.start.head in RECOGNISERS else None
         chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
         rules = replace(TextRules.of(inherited.tokenizer) if inherited else TextRules(), **chosen)
+        if run.folder.checkpoint:  # its vocabulary was made under its own rules
+            rules = TextRules.of(load_tokenizer(run.folder.checkpoint))
         fault = partial(_fault, config, rules, settings.max_seconds)
         corpora = run.usable([c.without(fault) for c in run.read(load_corpus, data, eval_data, transcribed=True)])
         self.data = RunData(corpora, run.inputs(), settings, run.folder.path)
         self.data.train.min_samples = partial(_samples_needed, config, rules)
+
+        if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it has heard
+            config.window_seconds = run.recipe.model.get("window_seconds") or max(
+                clip.size for clip in corpora[0].items
+            )
 
         texts = [item.text for item in corpora[0].items]
         self.keeps_head = inherited is not None and _can_spell(inherited.tokenizer, texts, rules)
@@ -40,7 +49,7 @@ class CTCTask:
         if self.keeps_head:
             self.processor.tokenizer.init_kwargs["text_rules"] = asdict(rules)
         else:
-            if run.start and run.start.head == "ctc":
+            if run.start and run.start.head in RECOGNISERS:
                 logger.warning(
                     "The starting model cannot spell these transcripts, so its head is replaced. If only letter "
                     "case or punctuation differ, --text_case and --remove_punctuation keep it."

@@ -18,7 +18,7 @@ from .progress import Progress
 from .run import Run
 
 logger = logging.getLogger(__name__)
-HEAD_WEIGHTS = ("lm_head.", "classifier", "projector.", "attention.", "layer_weights")
+HEAD_WEIGHTS = ("lm_head.", "speller.", "classifier", "projector.", "attention.", "layer_weights")
 
 
 def finetune(
@@ -34,7 +34,7 @@ def finetune(
     With validation data the result is the checkpoint that scores best; without, the last one.
     """
     run = Run("finetune", recipe, output_dir, model, overrides)
-    task = (CTCTask if run.recipe.head == "ctc" else ClassificationTask)(run, data, eval_data)
+    task = (ClassificationTask if run.recipe.head == "classifier" else CTCTask)(run, data, eval_data)
     run.identify(task.data)
     with run.folder.claim(task.data.skips.start):
         if not run.folder.finished:
