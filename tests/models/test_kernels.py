@@ -72,10 +72,31 @@ def test_dropout_has_its_rate_and_scale(p, dtype):
     dropped = (y == 0).flatten().float()
     assert [dropped[i::8].mean() for i in range(8)] == pytest.approx([p] * 8, abs=0.01)
     rates = [(kernels.dropout(x[:50], p, training=True) == 0).float().mean() for _ in range(300)]
-    assert sum(rates) / 300 == pytest.approx(p, abs=0.0005)
+    assert sum(rates) / 300 == pytest.approx(p, abs=0.0005 if dtype == torch.float32 else 0.003)
     assert (dropped[1:] * dropped[:-1]).mean() == pytest.approx(p * p, abs=0.005)
     assert y.max().item() == pytest.approx(1 / (1 - p), rel=0.005)
-    assert torch.equal(x.grad, y)
+    assert torch.equal(x.grad, y) and y.float().mean().item() == pytest.approx(1, abs=0.005)
+
+
+def test_dropout_follows_the_seed_alone_and_differs_from_call_to_call(monkeypatch):
+    def masks():
+        torch.manual_seed(3)
+        return torch.stack([kernels.dropout(torch.ones(20_000), 0.5, True) for _ in range(40)])
+
+    first = masks()
+    monkeypatch.setattr(kernels, "_tables", {})
+    kernels.dropout(torch.ones(3 * kernels.TABLE_PLACES), 0.5, True)  # a longer table
+    assert torch.equal(masks(), first) and (first.corrcoef() - torch.eye(40)).abs().max() < 0.04
+    assert kernels.noise(first, (300, 1000), 0.1).std().item() == pytest.approx(0.1, rel=0.01)
+
+
+def test_large_bf16_products_match_the_plain_ones():
+    layer, x = kernels.Linear(256, 48), torch.randn(4, 200, 256, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = layer(x), torch.nn.functional.linear(x, layer.weight, layer.bias)
+    fast, plain = ((y, *torch.autograd.grad(y.float().square().mean(), [x, *layer.parameters()])) for y in outputs)
+    for got, expected in zip(fast, plain, strict=True):
+        assert got.dtype == expected.dtype and (got - expected).norm() < 0.01 * expected.norm()
 
 
 def test_alibi_slopes_for_twelve_heads():

@@ -42,7 +42,10 @@ def test_deepnorm_has_the_deepnet_papers_constants():
     block = hf_d2v.D2VAudioModel(small_config("v1", deepnorm=True, **sizes)).encoder.layers[5]
     alpha, beta = 2.6321, 0.26864
     torch.testing.assert_close(
-        block._add(torch.ones(1), torch.zeros(1), None), torch.tensor([alpha]), atol=1e-4, rtol=0
+        block._residual(torch.ones(1), None, lambda x, _: 0 * x, torch.clone, None)[1],
+        torch.tensor([alpha]),
+        atol=1e-4,
+        rtol=0,
     )
     weights = [*block.qkv.weight.chunk(3), block.out.weight, block.fc1.weight, block.fc2.weight]
     gains = [weight.std().item() / math.sqrt(2 / sum(weight.shape)) for weight in weights]

@@ -82,14 +82,14 @@ class Stored:
     def _fetch(self, patterns: list[str]) -> Path:
         """By the repository's own list of files, so that a failed download is never taken for an absent file."""
         try:
-            return Path(snapshot_download(self.name, allow_patterns=patterns))
+            return Path(snapshot_download(self.name, allow_patterns=[*patterns, *_SMALL_FILES]))
         except Exception as error:  # the Hub client passes on whatever its HTTP library raises
             cause = next(filter(None, str(error).splitlines()), type(error).__name__)
             raise UserError(f"it is neither a model folder nor a Hub model that can be reached ({cause})") from None
 
     @cached_property
     def _small_files(self) -> Path:
-        return self._fetch(_SMALL_FILES)
+        return self._fetch([])
 
     def file(self, filename: str) -> Path | None:
         folder = (

@@ -1,5 +1,7 @@
 """The arithmetic that has a faster form on some hardware. This file decides where each applies."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,6 +11,8 @@ from torch import Tensor, nn
 _CPU = torch.cpu.get_capabilities()
 # PyTorch sends fp32 products to MKL, which leaves AVX-512 unused on AMD. oneDNN uses it and is twice as fast.
 ONEDNN_PRODUCTS = bool(torch.backends.mkldnn.is_available() and _CPU.get("avx512_f") and "AMD" in _CPU["cpu_name"])
+TABLE_PLACES = 2**22  # where a stretch of random numbers may start
+_tables: dict[tuple[torch.dtype, float | None], Tensor] = {}
 
 
 def fast_bf16(device: torch.device) -> bool:
@@ -38,18 +42,27 @@ class _OneDnnLinear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         for_x, for_weight, for_bias = ctx.needs_input_grad
         grad = grad.contiguous()
-        rows = grad.flatten(0, -2)
+        rows, product = grad.flatten(0, -2), _product if grad.dtype == torch.float32 else F.linear
         return (
-            _product(grad, weight.T) if for_x else None,
-            _product(rows.T, x.flatten(0, -2).T) if for_weight else None,
+            product(grad, weight.T) if for_x else None,
+            product(rows.T, x.flatten(0, -2).T) if for_weight else None,
             rows.sum(0) if for_bias else None,
         )
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    fp32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if ONEDNN_PRODUCTS and fp32 and eager_cpu(x) and x.numel() and x.shape[-1] >= 16:
-        return _OneDnnLinear.apply(x.contiguous(), weight, bias)
+    if ONEDNN_PRODUCTS and eager_cpu(x) and x.numel() and x.shape[-1] >= 16:
+        if not torch.is_autocast_enabled("cpu"):
+            if x.dtype == weight.dtype == torch.float32:
+                return _OneDnnLinear.apply(x.contiguous(), weight, bias)
+        elif (
+            bias is not None
+            and x.numel() >= 2**17
+            and torch.get_autocast_dtype("cpu") == torch.bfloat16
+            and fast_bf16(x.device)
+        ):
+            # `F.linear` would first fill the output with the bias, and then read it back.
+            return _OneDnnLinear.apply(x.bfloat16().contiguous(), weight.bfloat16(), bias.bfloat16())
     return F.linear(x, weight, bias)
 
 
@@ -96,17 +109,31 @@ class GridConv(nn.Conv2d):
         return super().forward(input.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
+def _from_table(shape: Sequence[int], dtype: torch.dtype, rate: float | None) -> Tensor:
+    """Dropout's factors at that rate, or else normal noise: a stretch of one long table, from a random place.
+
+    Drawing and scaling are most of what either costs on a CPU. The table is the same in every process however long
+    it has grown, so a seed still fixes the result.
+    """
+    count, table = math.prod(shape), _tables.get((dtype, rate), torch.empty(0, dtype=dtype))
+    if len(table) < count + TABLE_PLACES:
+        parts = [table]
+        for first in range(len(table), count + TABLE_PLACES, TABLE_PLACES):
+            generator = torch.Generator().manual_seed(first // TABLE_PLACES)
+            if rate is None:
+                parts.append(torch.randn(TABLE_PLACES, generator=generator).to(dtype))
+            else:  # the chance to stay follows the factor as the dtype rounds it, so that the mean is exact
+                factor = torch.tensor(1 / (1 - rate), dtype=dtype)
+                parts.append((torch.rand(TABLE_PLACES, generator=generator) * factor < 1) * factor)
+        with torch.inference_mode(False):
+            table = _tables[dtype, rate] = torch.cat(parts)
+    return table[int(torch.randint(TABLE_PLACES, ())) :][:count].view(shape)
+
+
 def dropout(x: Tensor, p: float, training: bool) -> Tensor:
     if not training or p == 0:
         return x
-    if not eager_cpu(x):
-        return F.dropout(x, p)
-    # Drawing is most of dropout's time on a CPU, so an element gets one random byte. Rounding the rate to 256ths at
-    # random keeps it right on average.
-    dropped = min(255, int(256 * p + torch.rand(())))
-    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
-    keep = words.view(torch.uint8)[: x.numel()].view(x.shape).ge_(dropped)
-    return (x * keep.to(x.dtype)).mul_(256 / (256 - dropped))
+    return x * _from_table(x.shape, x.dtype, p) if eager_cpu(x) else F.dropout(x, p)
 
 
 class Dropout(nn.Dropout):
@@ -114,9 +141,10 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p, self.training)
 
 
-def noise(like: Tensor, shape: tuple[int, ...], std: float) -> Tensor:
-    empty = like.new_empty(shape)
-    return empty.normal_(std=std) if std else empty.zero_()
+def noise(like: Tensor, shape: Sequence[int], std: float) -> Tensor:
+    if not std:
+        return like.new_zeros(shape)
+    return std * _from_table(shape, like.dtype, None) if eager_cpu(like) else like.new_empty(shape).normal_(std=std)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, p: float) -> Tensor:

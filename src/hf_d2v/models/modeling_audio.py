@@ -16,7 +16,7 @@ from .base import D2VEncoderModel, D2VPreTrainedModel
 from .classification import classification_loss
 from .configuration_audio import D2VAudioConfig
 from .ctc import blank_on_padding, refuse_unknown, summed_ctc_loss
-from .kernels import Dropout, Linear
+from .kernels import Dropout, Linear, noise
 from .masking import draw_masks, draw_seeds, span_mask
 from .pooling import pool_frames, pool_windows, window_starts
 from .positions import Alibi, ConvStack, Sinusoids
@@ -106,7 +106,7 @@ class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
             masker = partial(span_mask, prob=config.mask_time_prob, length=config.mask_time_length)
             mask = draw_masks(masker, [length] * batch if valid is None else valid.sum(1).tolist(), length, seeds)
             noisy = self.mask_token is None or config.reads_plane
-            fill: Any = torch.randn_like(x) * config.mask_noise_std if noisy else self.mask_token
+            fill: Any = noise(x, x.shape, config.mask_noise_std) if noisy else self.mask_token
             x = torch.where(mask[..., None].to(x.device), fill.to(x.dtype), x)
         if config.mask_feature_prob:
             masker = partial(span_mask, prob=config.mask_feature_prob, length=config.mask_feature_length, at_least=0)

@@ -1,6 +1,6 @@
 """The one Transformer that serves as student and teacher, for every modality."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration import D2VConfig
-from .kernels import Dropout, Linear, attend
+from .kernels import Dropout, Linear, attend, eager_cpu
 from .padding import Selection, unless_full
 
 
@@ -42,15 +42,9 @@ class Block(GradientCheckpointingLayer):
         self.activation_dropout = Dropout(config.activation_dropout)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        first = self.config.norm_first
-        attended = self._attend(self.attention_norm(x) if first else x, bias)
-        x = self._add(x, attended, self.attention_scale)
-        x = x if first else self.attention_norm(x)
-        fed = self.fc2(self.activation_dropout(F.gelu(self.fc1(self.output_norm(x) if first else x))))
-        summed = self._add(x, fed, self.output_scale)
-        output = summed if first else self.output_norm(summed)
-        features = {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": output}
-        return output, features[self.config.target_feature]
+        x, _, attended = self._residual(x, bias, self._attend, self.attention_norm, self.attention_scale)
+        x, summed, fed = self._residual(x, None, self._feed, self.output_norm, self.output_scale)
+        return x, {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": x}[self.config.target_feature]
 
     def _attend(self, x: Tensor, bias: Tensor | None) -> Tensor:
         parts = self.qkv(x).unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
@@ -58,14 +52,31 @@ class Block(GradientCheckpointingLayer):
         attended = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
         return self.out(attended.transpose(1, 2).flatten(2))
 
-    def _add(self, x: Tensor, branch: Tensor, scale: Tensor | None) -> Tensor:
-        branch = self.dropout(branch)
-        if self.training and self.drop_path:
-            kept = x.new_empty(len(x), 1, 1).bernoulli_(1 - self.drop_path) / (1 - self.drop_path)
-            scale = kept if scale is None else kept * scale
-        if scale is None:
-            return torch.add(branch, x, alpha=self.residual_weight)
-        return torch.addcmul(x * self.residual_weight if self.config.deepnorm else x, branch.to(x.dtype), scale)
+    def _feed(self, x: Tensor, _: None) -> Tensor:
+        return self.fc2(self.activation_dropout(F.gelu(self.fc1(x))))
+
+    def _residual(
+        self, x: Tensor, bias: Tensor | None, branch: Callable[..., Tensor], norm: nn.Module, scale: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The output, the sum before any norm, and what the branch gave."""
+        heard, rows, keep = x, None, 1 - self.drop_path * self.training
+        if keep < 1:
+            kept = x.new_empty(len(x), 1, 1).bernoulli_(keep)
+            if eager_cpu(x) and kept.any():  # the rows that lose this branch need not run it. A GPU would wait for that
+                rows = kept.flatten().nonzero()[:, 0]
+                heard, bias, kept = (
+                    x.index_select(0, rows),
+                    bias if bias is None or len(bias) == 1 else bias[rows],
+                    kept[rows],
+                )
+            scale = kept / keep if scale is None else kept / keep * scale
+        given = branch(norm(heard) if self.config.norm_first else heard, bias)
+        added = self.dropout(given) if scale is None else self.dropout(given) * scale
+        if rows is None:
+            summed = torch.add(added, x, alpha=self.residual_weight)
+        else:
+            summed = (x * self.residual_weight).index_add_(0, rows, added.to(x.dtype))
+        return summed if self.config.norm_first else norm(summed), summed, given
 
 
 class Encoded(NamedTuple):

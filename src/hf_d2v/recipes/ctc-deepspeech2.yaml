@@ -12,4 +12,4 @@ mask_time_prob: 0.3
 mask_time_length: 8
 mask_feature_prob: 0.15
 mask_feature_length: 8
-max_steps: 6000
+max_steps: 11000

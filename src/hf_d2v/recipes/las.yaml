@@ -7,4 +7,4 @@ conv_kernel: [3]
 conv_stride: [1]
 speller_size: 192
 ctc_weight: 0
-max_steps: 4000
+max_steps: 3800
