@@ -77,7 +77,9 @@ class Handler(BaseHTTPRequestHandler):
             self.server.refusals -= 1
             return self.reply({"error": "the quota is used up"}, 403)
         for line in map(json.loads, body.splitlines()):
-            if line["key"] == "file":
+            if line["key"] == "deletedFile":
+                del self.server.repos[repo][line["value"]["path"]]
+            elif line["key"] == "file":
                 self.server.repos[repo][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
         self.reply({"commitUrl": f"{self.server.url}/{repo}/commit/{self.commit}", "commitOid": self.commit})
 

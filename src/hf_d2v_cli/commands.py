@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shlex
 import textwrap
 from argparse import Namespace
@@ -115,7 +116,7 @@ def predict(arguments: Namespace) -> None:
 
 
 def align(arguments: Namespace) -> None:
-    is_file = os.path.isfile(arguments.transcript) or arguments.transcript.lower().endswith(".txt")
+    is_file = os.path.isfile(arguments.transcript) or re.fullmatch(r"\S+\.\w{1,4}", arguments.transcript)
     transcript = read_text(Path(arguments.transcript)) if is_file else arguments.transcript
     words = hf_d2v.Predictor(arguments.model, "none").align(arguments.audio, transcript)
     if arguments.format:
@@ -156,6 +157,7 @@ def push(arguments: Namespace) -> None:
     from hf_d2v.hub.publishing import check_access
 
     check_access(arguments.repo)
+    arguments.lm = "none"  # the card's scores are those of its snippet
     dataset = hub_dataset(arguments.data)
     evaluation = (
         Evaluation(_score(arguments), dataset, arguments.split, arguments.dataset_config) if arguments.data else None

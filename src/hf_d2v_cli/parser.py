@@ -117,7 +117,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub.add_argument("text", metavar="TEXT", help="a file with a sentence on each line, or any data with a text column")
     sub.add_argument("file", metavar="FILE", help="a new .arpa or .arpa.gz file")
     sub.add_argument("--order", type=int, default=3, help="default: %(default)s")
-    sub.add_argument("--unit", choices=["word", "char"], default="word", help="default: %(default)s")
+    sub.add_argument("--unit", choices=["word", "char"], help="default: word, or char for text without spaces")
     sub.add_argument("--model", help="rewrite the text as this recogniser's transcripts were")
     sub.add_argument("--split")
     _add_columns(sub, "text")

@@ -138,10 +138,11 @@ def test_cards_carry_real_scores_and_their_base_model(pushed):
 def test_a_failed_upload_loses_nothing_and_can_be_repeated(tagger, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in tagger.rglob("*")}
     with MockHub() as hub:
-        hub.refusals = 1
+        hub.refusals, hub.repos["me/tags"] = 1, {"language_model/old.arpa": b"stale", "notes.txt": b"mine"}
         failed, repeated = (python(hub, tmp_path, "-m", "hf_d2v", "push", tagger, "me/tags") for _ in range(2))
     assert failed.returncode == 2 and "can be repeated" in failed.stderr and failed.stderr.count("\n") == 1
     assert repeated.stdout == f"{hub.url}/me/tags\n" and "model.safetensors" in hub.repos["me/tags"]
+    assert {"language_model/old.arpa", "notes.txt"} & hub.repos["me/tags"].keys() == {"notes.txt"}
     assert {path: path.stat().st_mtime_ns for path in tagger.rglob("*")} == before
 
 

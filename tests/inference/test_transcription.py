@@ -68,7 +68,7 @@ def test_a_word_model_in_any_case_mends_a_near_miss_and_allows_new_words(text, n
 
 def test_a_character_model_picks_between_near_ties_without_spaces(tmp_path):
     doubtful = heard("你", "_", {"号": 0.52, "好": 0.48})
-    result = decode(doubtful, timestamps=True, lm=model_of(tmp_path, "你好\n你好\n号", order=2, unit="char"))
+    result = decode(doubtful, timestamps=True, lm=model_of(tmp_path, "你好\n你好\n号", order=2))
     assert (decode(doubtful)["text"], result["text"]) == ("你号", "你好")
     assert [word["word"] for word in result["words"]] == ["你", "好"]
 
@@ -80,6 +80,9 @@ def test_hot_words_and_n_best_lists():
         {"text": f"{c}AT", "score": pytest.approx(math.log(p), abs=1e-3)}
         for c, p in zip("BCH", (0.7, 0.2, 0.1), strict=True)
     ]
+    assert decode(heard("你", "_", {"号": 0.6, "好": 0.4}, "你"), hotwords=["你好", ""])["text"] == "你好你"
+    with pytest.raises(hf_d2v.UserError, match="cannot spell the hot word 'B52'"):
+        decode(doubtful, hotwords=["B52"])
     assert decode(doubtful, n_best=3)["n_best"] == expected
 
 
@@ -94,12 +97,12 @@ def test_a_wrong_language_model_is_explained(tmp_path):
         decode(heard("A"), lm=LanguageModel.open(tmp_path / "cut.arpa"))
 
 
-@given(st.text("AL_ ", max_size=200), st.integers(1, 9), st.sampled_from([None, 4]))
-def test_passages_lose_and_double_nothing(frames, blocks, beams):
+@given(st.text("AL_ ", max_size=200), st.integers(1, 9), st.sampled_from([{}, {"num_beams": 4}, {"hotwords": ["cot"]}]))
+def test_passages_lose_and_double_nothing(frames, blocks, options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transcription, "PASSAGE_SECONDS", 0.8)
-        frames = re.sub(r"(.)\1{9,}", r"\1", frames)
-        result = transcription.Transcriber(CONFIG, ALPHABET, beams)(np.array_split(heard(*frames), blocks), 1, True)
+        frames = re.sub(r"(.)\1{9,}", r"\1", frames).replace("__", "_" * 45)
+        result = transcription.Transcriber(CONFIG, ALPHABET, **options)(np.array_split(heard(*frames), blocks), 1, True)
     assert result["text"] == " ".join(re.sub(r"(.)\1+", r"\1", frames).replace("_", "").split())
     times = [time for word in result["words"] for time in (word["start"], word["end"])]
     assert times == sorted(times) and "".join(word["word"] for word in result["words"]) == result["text"].replace(

@@ -28,7 +28,9 @@ class Split(NamedTuple):
             return names[0]
         if len(fitting) != 1:
             problem = f"{'more than one' if fitting else 'no'} split {self.name or self.default!r}"
-            raise UserError(f"{source} has {problem} among {list(names)}; choose with --split or --eval_split")
+            raise UserError(
+                f"{source} has {problem} among {list(names)}; choose with --split, or in training also --eval_split"
+            )
         logger.info("Using the split %r of %s, which has %s.", fitting[0], source, ", ".join(names))
         return fitting[0]
 

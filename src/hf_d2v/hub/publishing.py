@@ -10,6 +10,7 @@ from ..errors import UserError
 from .card import PLACEHOLDER, Evaluation, task_of
 from .conversion import save_converted
 from .loading import open_model
+from .stored import LM_FOLDER
 
 
 def check_access(repo: str) -> None:
@@ -25,7 +26,8 @@ def check_access(repo: str) -> None:
 def publish(folder: str | Path, repo: str, private: bool = True, evaluation: Evaluation | None = None) -> str:
     """Pushes weights, config, preprocessor, card and code in one commit, and returns the repository's address.
 
-    A repository that exists keeps its visibility. `evaluation` joins the results of the uploaded card.
+    A repository that exists keeps its visibility, but not an earlier language model.
+    `evaluation` joins the results of the uploaded card.
     """
     check_access(repo)
     saved, api = open_model(folder), HfApi()
@@ -45,7 +47,12 @@ def publish(folder: str | Path, repo: str, private: bool = True, evaluation: Eva
             address = api.create_repo(repo, private=private, exist_ok=True)
             card.text = card.text.replace(PLACEHOLDER, f'repository = "{address.repo_id}"')
             card.save(Path(scratch, "README.md"))
-            api.upload_folder(repo_id=address.repo_id, folder_path=scratch, commit_message="Upload with hf-d2v")
+            api.upload_folder(
+                repo_id=address.repo_id,
+                folder_path=scratch,
+                commit_message="Upload with hf-d2v",
+                delete_patterns=f"{LM_FOLDER}/*",
+            )
         except Exception as error:  # the Hub client passes on whatever its HTTP library raises
             raise UserError(
                 f"the upload to {repo} failed ({' '.join(str(error).split()) or type(error).__name__}); "

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,23 +14,35 @@ from ..data.vocabulary import TextRules
 from ..errors import UserError
 from ..files import staging
 from ..hub.loading import open_model
+from .alignment import UNSPACED
 
 Gram = tuple[str, ...]
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 
 
 def build_lm(
-    text: Any, output: str | Path, order: int = 3, unit: str = "word", model: str | Path | None = None, **options: Any
+    text: Any,
+    output: str | Path,
+    order: int = 3,
+    unit: str | None = None,
+    model: str | Path | None = None,
+    **options: Any,
 ) -> None:
     """`text` is any data with a text column, or a file of sentences. It is rewritten by the text rules of `model`."""
     output = Path(output).expanduser()
     if output.exists():
         raise UserError(f"{output} already exists; choose another name")
-    if not 2 <= order <= 6 or unit not in ("word", "char"):
+    if not 2 <= order <= 6 or unit not in (None, "word", "char"):
         raise UserError("order must be from 2 to 6, and unit word or char")
     tokenizer = getattr(open_model(model).processor, "tokenizer", None) if model else None
     rules = TextRules.of(tokenizer) if tokenizer else TextRules()
     name, listing = list_rows(text, "text", **options)
+    sample = "".join(next(chunks(listing.cells["text"]), []))
+    unit = unit or (
+        "char"
+        if 2 * len(re.findall(f"[{UNSPACED}]", sample)) > len(sample) and 10 * sample.count(" ") < len(sample)
+        else "word"
+    )
     lines = (rules(line) for chunk in chunks(listing.cells["text"]) for line in chunk)
     counts = count_grams((line.split() if unit == "word" else list(line.replace(" ", "|")) for line in lines), order)
     if not counts[0]:

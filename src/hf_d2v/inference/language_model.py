@@ -3,6 +3,7 @@
 import gzip
 import json
 import mmap
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +14,12 @@ import numpy as np
 
 from ..data.vocabulary import Alphabet
 from ..errors import UserError
-from ..files import new_folder, read_text
+from ..files import new_folder, read_text, write_text
+from .alignment import UNSPACED
 from .prefix_search import Hypothesis
 
 SPACES = ("|", "<space>")  # what a model over characters calls the space
+_WEIGHTS = ("alpha", "beta", "unk_score_offset", "score_boundary")
 _MARKS = {"<s>", "</s>", "<unk>", "<UNK>"}
 
 
@@ -38,20 +41,22 @@ class LanguageModel:
         if not path.is_dir():
             return cls(path, _read_words(path))
         files = [file for file in path.glob("[!.]*") if file.name not in ("attrs.json", "unigrams.txt")]
+        if len(files) != 1:
+            raise UserError(f"{path} must hold one language model, not {len(files)}")
         try:
-            (file,), weights = files, json.loads(read_text(path / "attrs.json"))
-            return cls(file, _read_words(file), **weights)
-        except (FileNotFoundError, TypeError, ValueError) as error:
-            raise UserError(f"{path} must hold attrs.json and one language model ({error})") from None
+            weights = json.loads(read_text(path / "attrs.json")) if (path / "attrs.json").exists() else {}
+            return cls(files[0], _read_words(files[0]), **weights)
+        except (TypeError, json.JSONDecodeError):
+            raise UserError(f"{path / 'attrs.json'} must hold the weights {', '.join(_WEIGHTS)}") from None
 
     def save(self, folder: Path) -> None:
-        """In place of any that is there, which goes only once this one is whole."""
-        weights = {name: getattr(self, name) for name in ("alpha", "beta", "unk_score_offset", "score_boundary")}
-        with new_folder(folder) as scratch:
-            shutil.copyfile(self.path, scratch / self.path.name)
-            (scratch / "attrs.json").write_text(json.dumps(weights), encoding="utf-8")
-            (scratch / "unigrams.txt").write_text("".join(f"{word}\n" for word in self.words), encoding="utf-8")
-            shutil.rmtree(folder, ignore_errors=True)
+        """Into a folder that is new, or holds this same model."""
+        if not folder.exists():
+            with new_folder(folder) as scratch:
+                shutil.copyfile(self.path, scratch / self.path.name)
+        if not (folder / "unigrams.txt").exists():
+            write_text(folder / "unigrams.txt", "".join(f"{word}\n" for word in self.words))
+        write_text(folder / "attrs.json", json.dumps({name: getattr(self, name) for name in _WEIGHTS}))
 
     @property
     def over_characters(self) -> bool:
@@ -107,25 +112,23 @@ class LibrarySearch:
         if lm and case is None:
             raise UserError(f"the model cannot spell the words of {lm.path}, such as {lm.words[len(lm.words) // 2]!r}")
         self.ids = {(case or str)(letter): i for letter, i in letters.items()}
-        self.singly, self.width, self.space = bool(lm and lm.over_characters), width, alphabet.space
-        self.knows_spaces = not self.singly or any(name in (lm.words if lm else ()) for name in SPACES)
-        if lm and self.singly:
-            self.ids |= {name: self.space for name in SPACES if name in lm.words}
-        else:
-            self.ids[" "] = self.space
-        self.columns = [*self.ids.values(), alphabet.blank]
-        names = {i: name for name, i in self.ids.items()}
-        self.hotwords = [
-            (" " if self.singly else "").join(names.get(i, " ") for i in alphabet.spellable(word)) for word in hotwords
-        ]
-        if unspellable := [word for word, spelled in zip(hotwords, self.hotwords, strict=True) if not spelled.strip()]:
-            raise UserError(f"the model cannot spell the hot word {unspellable[0]!r}")
+        self.width, self.space = width, alphabet.space
+        self.singly = lm.over_characters if lm else any(re.search(f"[{UNSPACED}]", word) for word in hotwords)
+        spaces = [name for name in SPACES if not lm or name in lm.words][:1] if self.singly else [" "]
+        self.ids |= dict.fromkeys(spaces, self.space)
+        self.knows_spaces, self.columns = bool(spaces), [*self.ids.values(), alphabet.blank]
+        names, self.hotwords = {i: name for name, i in self.ids.items()}, []
+        for word in filter(str.strip, hotwords):
+            if not all(alphabet.spellable(letter) for letter in word if letter.isalnum()):
+                raise UserError(f"the model cannot spell the hot word {word!r}; write it as it is spoken")
+            self.hotwords.append((" " * self.singly).join(names.get(i, " ") for i in alphabet.spellable(word)))
         labels = [*(f"▁{name}" if self.singly else name for name in self.ids), ""]
         options = (lm.path, lm.words, lm.alpha, lm.beta, lm.unk_score_offset, lm.score_boundary) if lm else ()
         try:
             self.decoder = build_ctcdecoder(labels, *options)
         except ValueError as error:
-            raise UserError(f"cannot read {lm and lm.path}: {' '.join(str(error).split())}") from None
+            cause = re.sub(r".* threw \S+", "", " ".join(str(error).split()))  # without KenLM's own file and function
+            raise UserError(f"cannot read {lm and lm.path}: {cause.strip()}") from None
 
     def __call__(self, log_probs: np.ndarray, n_best: int) -> list[Hypothesis]:
         if not self.knows_spaces and (log_probs.argmax(1) == self.space).any():

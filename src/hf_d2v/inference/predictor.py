@@ -1,6 +1,7 @@
 """Transcripts, labels or embeddings from a saved model, and its score on data that has the answers."""
 
 import json
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -36,6 +37,7 @@ from .events import Events
 from .language_model import LanguageModel
 from .transcription import Transcriber
 
+logger = logging.getLogger(__name__)
 BATCH_SECONDS, BATCH_PATCHES, BATCH_TOKENS = 60, 2048, 2048
 OnError = Callable[[int, BadInput], None]
 Outputs = Iterator[tuple[Any, Any]]  # of one source: each piece's window, or whether its text was cut, and its output
@@ -62,14 +64,18 @@ class Predictor:
         self.recognises = self.head in RECOGNISERS
         if (self.config.modality == "text" or self.recognises) and saved.processor is None:
             raise UserError(f"{model} has no tokenizer; save the one it was trained with there too")
-        if (self.head != "ctc" and (lm or hotwords)) or (
+        if (self.head != "ctc" and (lm not in (None, "none") or hotwords)) or (
             num_beams is not None and (num_beams < 1 or not self.recognises)
         ):
             raise UserError("--lm and --hotwords are for CTC models, and --num_beams, of 1 or more, for any recogniser")
         source = None if lm == "none" or self.head != "ctc" else lm or saved.stored.language_model()
         weights: Any = {name: x for name, x in (("alpha", lm_weight), ("beta", word_bonus)) if x is not None}
-        if weights and not source:
-            raise UserError("--lm_weight and --word_bonus need a language model; name one with --lm")
+        if weights and not (source and all(map(math.isfinite, weights.values()))):
+            raise UserError(
+                "--lm_weight and --word_bonus must be finite, and need a language model; name one with --lm"
+            )
+        if source and not lm:
+            logger.info("Decoding with the model's own language model; --lm none turns it off.")
         self.lm = replace(LanguageModel.open(source), **weights) if source else None
         if self.recognises:
             self.alphabet = Alphabet(saved.processor.tokenizer)

@@ -13,7 +13,9 @@ Word = dict[str, Any]
 
 
 def _text(words: list[Word]) -> str:
-    return re.sub(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])", "", " ".join(word["word"] for word in words))
+    return re.sub(
+        f"(?<=[{UNSPACED}\u3000-\u303f\uff00-\uffef]) (?=[{UNSPACED}])", "", " ".join(word["word"] for word in words)
+    )
 
 
 def _cues(words: list[Word]) -> Iterator[list[Word]]:

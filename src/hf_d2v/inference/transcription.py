@@ -37,12 +37,14 @@ class Transcriber:
     def __call__(self, stream: Iterable[np.ndarray], n_best: int = 1, timestamps: bool = False) -> dict[str, Any]:
         best: list[Hypothesis] = [([], 0.0)]
         words: list[dict[str, Any]] = []
-        for offset, log_probs, joint in self._passages(stream):
-            found = self._search(log_probs, n_best)
+        for offset, log_probs in self._passages(stream):
+            found, plain, space = self._search(log_probs, n_best), self._greedy(log_probs), [self.alphabet.space]
+            # The library strips the spaces at a passage's ends, which part its words from its neighbours'.
+            lead, trail = space * (plain[:1] == space), space * (plain[-1:] == space)
             if timestamps:
                 words += self._words(log_probs, found[0][0], offset)
             pairs = sorted(product(best, found), key=lambda pair: -pair[0][1] - pair[1][1])[: 2 * n_best]
-            best = [([*so_far, *labels, *joint], before + score) for (so_far, before), (labels, score) in pairs]
+            best = [([*so_far, *lead, *labels, *trail], before + score) for (so_far, before), (labels, score) in pairs]
         scores: dict[str, float] = {}
         for labels, score in best:  # spaces at either end make no other text
             scores.setdefault(self.alphabet.spell(labels), score)
@@ -55,28 +57,30 @@ class Transcriber:
             return self.library(log_probs, n_best)
         if (width := max(n_best, self.num_beams or (N_BEST_BEAMS if n_best > 1 else 1))) > 1:
             return prefix_search(log_probs, self.alphabet.blank, width)
-        return [([label for label, _ in groupby(log_probs.argmax(1).tolist()) if label != self.alphabet.blank], 0.0)]
+        return [(self._greedy(log_probs), 0.0)]
 
-    def _passages(self, stream: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray, list[int]]]:
-        """Each one's first frame, its frames, and the space that follows it if one does."""
+    def _greedy(self, log_probs: np.ndarray) -> list[int]:
+        return [label for label, _ in groupby(log_probs.argmax(1).tolist()) if label != self.alphabet.blank]
+
+    def _passages(self, stream: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each one's first frame, and its frames."""
         held, offset, size = None, 0, int(PASSAGE_SECONDS / self.frame_seconds)
         for log_probs in stream:
             held = log_probs if held is None else np.concatenate([held, log_probs])
             while len(held) > size:
-                cut, joint = self._pause(held[:size].argmax(1))
-                yield offset, held[:cut], joint
+                cut = self._pause(held[:size].argmax(1))
+                yield offset, held[:cut]
                 held, offset = held[cut:], offset + cut
         if held is not None and len(held):
-            yield offset, held, []
+            yield offset, held
 
-    def _pause(self, labels: np.ndarray) -> tuple[int, list[int]]:
+    def _pause(self, labels: np.ndarray) -> int:
         """The middle of the longest gap in the second half, between words if there are any."""
         half, space = len(labels) // 2, self.alphabet.space
         edges = np.diff(np.isin(labels[half:], [self.alphabet.blank, space]), prepend=False, append=False)
         gaps = [(space in labels[a:b], b - a, (a + b) // 2) for a, b in half + np.flatnonzero(edges).reshape(-1, 2)]
         changes = half + 1 + np.flatnonzero(np.diff(labels[half:]))
-        is_space, _, cut = max(gaps, default=(False, 0, changes.max(initial=half)))
-        return int(cut), [space] * is_space
+        return int(max(gaps)[2] if gaps else changes.max(initial=half))
 
     def _words(self, log_probs: np.ndarray, labels: list[int], offset: int) -> list[dict[str, Any]]:
         spans, characters = label_spans(log_probs, labels, self.alphabet.blank), self.alphabet.characters

@@ -10,7 +10,7 @@ class D2VAudioSeq2SeqConfig(D2VAudioConfig):
     code_module = "modeling_seq2seq"
     auto_models = {"AutoModelForSpeechSeq2Seq": "D2VAudioForSpeechSeq2Seq"}
 
-    speller_size: int = 320
+    speller_size: int = 192
     speller_layers: int = 1
     speller_dropout: float = 0.1
     location_channels: int = 10

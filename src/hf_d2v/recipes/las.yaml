@@ -5,6 +5,5 @@ pyramid: true
 conv_dim: [8]
 conv_kernel: [3]
 conv_stride: [1]
-speller_size: 192
 ctc_weight: 0
 max_steps: 3800

@@ -39,9 +39,9 @@ class CTCTask:
         self.data.train.min_samples = partial(_samples_needed, config, rules)
 
         if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it has heard
-            config.window_seconds = run.recipe.model.get("window_seconds") or max(
-                clip.size for clip in corpora[0].items
-            )
+            earlier = run.start.config.window_seconds if run.start and run.start.head == "seq2seq" else 0
+            longest = max(earlier or 0, *(clip.size for clip in corpora[0].items))
+            config.window_seconds = run.recipe.model.get("window_seconds") or longest
 
         texts = [item.text for item in corpora[0].items]
         self.keeps_head = inherited is not None and _can_spell(inherited.tokenizer, texts, rules)
