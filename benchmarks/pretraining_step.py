@@ -113,16 +113,16 @@ def step_flops(config: Any, batch: dict) -> float:
     elif config.modality == "vision":
         frontend = length * config.num_channels * config.patch_size**2 * d
 
-    def encoder(tokens: float) -> float:
+    def encoder(tokens: float, dropped: float = 0) -> float:
         tokens += config.num_class_tokens
         block = 4 * d + 2 * config.intermediate_size + 2 * tokens
-        return d * (length * d * positions + tokens * config.num_hidden_layers * block)
+        return d * (length * d * positions + tokens * config.num_hidden_layers * (1 - dropped) * block)
 
     widths = [d] + [config.decoder_size] * config.decoder_layers
     taps = config.decoder_kernel ** (1 + config.is_grid)
     head = length * sum(widths[:-1]) * config.decoder_size * taps / config.decoder_groups
     head += masked * sum(a * b for a, b in pairwise([widths[-1], *config.projection_sizes, d]))
-    student = encoder(length - masked * config.drop_masked_tokens) + head
+    student = encoder(length - masked * config.drop_masked_tokens, config.drop_path_rate / 2) + head
     return 2 * len(mask) / config.num_views * (3 * frontend + encoder(length) + 3 * config.num_views * student)
 
 

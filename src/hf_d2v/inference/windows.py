@@ -7,8 +7,11 @@ import numpy as np
 
 from ..models.pooling import window_starts
 
-WINDOW_SECONDS = 30  # longer audio is cut up, because attention grows with the square of the length
-CONTEXT_SECONDS = 4  # heard on each side of such a window
+WINDOW_SECONDS = 30  # for a classifier that has no length of its own
+WHOLE_SECONDS = 38  # longer audio is cut up, because attention grows with the square of the length
+SEAM_SECONDS = (3, 12)  # how long after one seam the next may lie
+CONTEXT_SECONDS = 0.5  # heard beyond each seam
+PAUSE_SECONDS = 0.5
 
 
 class Window(NamedTuple):
@@ -42,24 +45,34 @@ class _Tape:
 
 
 def with_context(config: Any, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:
-    """For outputs at every frame. The windows overlap, and begin on the recording's own frames."""
+    """For outputs at every frame. The windows overlap, meet in pauses, and begin on the recording's own frames.
+
+    They are about a sentence long, because a model normalises all that it hears together, other speakers included.
+    """
     hop, tape, first = config.inputs_to_logits_ratio, _Tape(blocks), 0
     # A speller is kept to about the length of its training clips.
-    scale = (
-        min(1, config.window_seconds / WINDOW_SECONDS)
-        if hasattr(config, "speller_size") and config.window_seconds
-        else 1
+    speller = hasattr(config, "speller_size") and config.window_seconds
+    whole = min(WHOLE_SECONDS, 1.25 * config.window_seconds) if speller else WHOLE_SECONDS
+    scale = min(1, whole / (SEAM_SECONDS[1] + 2 * CONTEXT_SECONDS))
+    earliest, latest, context, pause = (
+        max(1, int(scale * s * config.sampling_rate) // hop) * hop
+        for s in (*SEAM_SECONDS, CONTEXT_SECONDS, PAUSE_SECONDS)
     )
-    size, context = (
-        max(1, int(scale * s * config.sampling_rate) // hop) * hop for s in (WINDOW_SECONDS, CONTEXT_SECONDS)
-    )
-    while True:
-        start = max(0, first - context)
-        if (end := tape.reach(start + size + 2 * context)) <= start + size + 2 * context:
-            yield tape.cut(Window(start, end, first, end))
-            return
-        yield tape.cut(Window(start, first + size + context, first, first + size))
-        first += size
+    limit = max(int(whole * config.sampling_rate), latest + context)
+    while (end := tape.reach(limit)) > limit:
+        heard = tape.samples[first + earliest - tape.start : first + latest - tape.start]
+        seam = first + earliest + _quietest(heard, hop, pause)
+        yield tape.cut(Window(max(0, first - context), seam + context, first, seam))
+        first, limit = seam, seam + latest + context
+    yield tape.cut(Window(max(0, first - context), end, first, end))
+
+
+def _quietest(samples: np.ndarray, hop: int, length: int) -> int:
+    """The middle of the quietest stretch of that length, on a frame."""
+    if len(samples) < length:
+        return 0
+    energies = np.convolve(samples.reshape(-1, hop).var(1), np.ones(length // hop), "valid")
+    return (int(energies.argmin()) + length // hop // 2) * hop
 
 
 def side_by_side(size: int, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:

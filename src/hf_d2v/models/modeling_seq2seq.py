@@ -37,6 +37,16 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
         super()._init_weights(module)
         if isinstance(module, nn.Embedding):
             init.normal_(module.weight)
+        elif isinstance(module, Speller) and not self.config.ctc_weight:
+            # The first location channel begins as a pull to the few frames after the last look. Without it, a speller
+            # that has no CTC loss beside it learns its transcripts by heart before it learns where to listen.
+            filters, location = (layer.weight.detach().clone() for layer in (module.location_filters, module.location))
+            filters[0] = 0
+            filters[0, max(0, module.kernel // 2 - 4) : module.kernel // 2 + 1] = 2
+            init.xavier_uniform_(module.energy.weight)
+            location[:, 0] = module.energy.weight.detach()[0].sign() / 4
+            init.copy_(module.location_filters.weight, filters)
+            init.copy_(module.location.weight, location)
 
     @can_return_tuple
     def forward(

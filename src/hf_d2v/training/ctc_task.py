@@ -31,7 +31,7 @@ class CTCTask:
         inherited: Any = run.start.processor if run.start and run.start.head in RECOGNISERS else None
         chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
         rules = replace(TextRules.of(inherited.tokenizer) if inherited else TextRules(), **chosen)
-        if run.folder.checkpoint:  # its vocabulary was made under its own rules
+        if run.folder.checkpoint and (run.folder.checkpoint / "vocab.json").exists():  # made under its own rules
             rules = TextRules.of(load_tokenizer(run.folder.checkpoint))
         fault = partial(_fault, config, rules, settings.max_seconds)
         corpora = run.usable([c.without(fault) for c in run.read(load_corpus, data, eval_data, transcribed=True)])
