@@ -55,3 +55,11 @@ def test_a_head_and_a_vocabulary_of_different_sizes_are_named(tmp_path):
     hf_d2v.build_processor(["ab"]).save_pretrained(tmp_path)
     with pytest.raises(hf_d2v.UserError, match="5 tokens but a head with 9"):
         hf_d2v.Predictor(tmp_path)
+
+
+def test_windows_meet_in_pauses():
+    audio, pauses = np.random.default_rng(0).normal(size=50 * 16_000).astype(np.float32), [8, 15, 24, 33, 41]
+    for second in pauses:
+        audio[second * 16_000 - 4800 : second * 16_000 + 4800] = 0
+    seams = [window.first / 16_000 for window, _ in windows.with_context(hf_d2v.D2VAudioConfig(), [audio])]
+    assert seams == pytest.approx([0, *pauses], abs=0.1)

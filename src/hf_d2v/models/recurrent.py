@@ -29,7 +29,7 @@ class RecurrentLayer(nn.Module):
         places = torch.arange(x.shape[1], device=x.device)
         mirror = torch.where(valid, valid.sum(1, keepdim=True) - 1 - places, places)[..., None]
         back = self.backward(heard.gather(1, mirror.expand_as(heard)))[0]
-        both = torch.cat([self.onward(heard)[0], back.gather(1, mirror.expand_as(back))], dim=-1)
+        both = torch.cat([self.onward(heard)[0], back.gather(1, mirror.expand(-1, -1, back.shape[2]))], dim=-1)
         return self.norm(x + self.dropout(both)), valid
 
 
