@@ -71,7 +71,7 @@ class Settings(BaseModel):
 
     def count(self, steps: float) -> float:
         """A number of steps that may have been given as a share of the run."""
-        return steps * (self.max_steps or 0) if steps < 1 else steps
+        return round(steps * (self.max_steps or 0)) if steps < 1 else steps
 
 
 class Audio(BaseModel):
