@@ -22,6 +22,11 @@ def summed_ctc_loss(config: Any, logits: Tensor, frames: Tensor, labels: Tensor)
     return F.ctc_loss(log_probs, labels[real], frames, real.sum(1), blank, reduction="sum", zero_infinity=True)
 
 
+def per_utterance(total: Tensor, frames: Tensor, count: Tensor | int | None) -> Tensor:
+    """`count` is of the whole step, if `Trainer` gives it. Otherwise rows without frames are left out."""
+    return total / torch.as_tensor((frames > 0).sum() if count is None else count).clamp(min=1)
+
+
 def blank_on_padding(config: Any, logits: Tensor, frames: Tensor) -> Tensor:
     """Pipelines decode the padded frames too, so those must read as blank."""
     padded = torch.arange(logits.shape[1], device=logits.device) >= frames[:, None]

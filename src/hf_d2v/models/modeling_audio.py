@@ -15,7 +15,7 @@ from .audio_frontend import AudioFrontend, CnnFrontend, PatchFrontend
 from .base import D2VEncoderModel, D2VPreTrainedModel
 from .classification import classification_loss
 from .configuration_audio import D2VAudioConfig
-from .ctc import blank_on_padding, refuse_unknown, summed_ctc_loss
+from .ctc import blank_on_padding, per_utterance, refuse_unknown, summed_ctc_loss
 from .kernels import Dropout, Linear, noise
 from .masking import draw_masks, draw_seeds, span_mask
 from .pooling import pool_frames, pool_windows, window_starts
@@ -163,8 +163,7 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
         frames = self.count_frames(input_values, attention_mask)
         loss = None
         if labels is not None:
-            count = (frames > 0).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
-            loss = summed_ctc_loss(self.config, logits, frames, labels) / count.clamp(min=1)
+            loss = per_utterance(summed_ctc_loss(self.config, logits, frames, labels), frames, num_items_in_batch)
         if attention_mask is not None:
             logits = blank_on_padding(self.config, logits, frames)
         return CausalLMOutput(loss=loss, logits=logits, hidden_states=encoded.hidden_states)

@@ -13,7 +13,7 @@ from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import can_return_tuple
 
 from .configuration_seq2seq import D2VAudioSeq2SeqConfig
-from .ctc import blank_on_padding, refuse_unknown, summed_ctc_loss
+from .ctc import blank_on_padding, per_utterance, refuse_unknown, summed_ctc_loss
 from .joint_search import Spelling, search
 from .kernels import Dropout, Linear
 from .modeling_audio import D2VAudioModel, D2VAudioPreTrainedModel
@@ -69,9 +69,7 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
         loss = logits = None
         if labels is not None:
             total, logits = self._summed_loss(frames, counts, labels)
-            loss = total / torch.as_tensor(
-                (counts > 0).sum() if num_items_in_batch is None else num_items_in_batch
-            ).clamp(min=1)
+            loss = per_utterance(total, counts, num_items_in_batch)
         if logits is None or not self.training:
             logits = self._as_ctc(self._spell(frames, counts, num_beams), frames, counts)
         return CausalLMOutput(loss=loss, logits=logits)
