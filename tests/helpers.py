@@ -1,7 +1,11 @@
+import csv
+import io
 import json
+import tarfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import soundfile
 import torch
@@ -130,3 +134,23 @@ def read_log(folder):
 
 def weights(folder):
     return load_file(folder / "model.safetensors")
+
+
+def write_shards(clips, folder, count=3, kind="parquet"):
+    """A folder of WAV files with its metadata.csv, as Parquet or WebDataset shards."""
+    folder.mkdir(parents=True)
+    rows = list(csv.DictReader((clips / "metadata.csv").read_text().splitlines()))
+    for shard in range(count):
+        own = [(row["file_name"], (clips / row["file_name"]).read_bytes(), row) for row in rows[shard::count]]
+        if kind == "parquet":
+            table = [{"audio": {"bytes": sound, "path": name}, "text": row["text"]} for name, sound, row in own]
+            pyarrow.parquet.write_table(pyarrow.Table.from_pylist(table), folder / f"train-{shard}.parquet")
+            continue
+        with tarfile.open(folder / f"train-{shard}.tar", "w") as archive:
+            for name, sound, row in own:
+                notes = json.dumps({"speaker": row["speaker"]}).encode()
+                for suffix, content in {".wav": sound, ".txt": row["text"].encode(), ".json": notes}.items():
+                    member = tarfile.TarInfo(name.replace(".wav", suffix))
+                    member.size = len(content)
+                    archive.addfile(member, io.BytesIO(content))
+    return folder

@@ -39,6 +39,7 @@ _LAZY = {
     "UserError": "errors",
     "build_lm": "inference.kneser_ney",
     "build_processor": "data.vocabulary",
+    "check_data": "data.inspection",
     "convert": "hub.conversion",
     "export": "hub.exporting",
     "finetune": "training.finetuning",

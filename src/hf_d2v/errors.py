@@ -5,6 +5,10 @@ class UserError(ValueError):
     """A mistake in a file, a flag or a setting. The message names it and the fix."""
 
 
+class MissingColumn(UserError):
+    """The data lacks the inputs, transcripts or labels that were asked for."""
+
+
 class BadInput(UserError):
     """One recording, image or text that cannot be used. `reason` is the message without its name."""
 

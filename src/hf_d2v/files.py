@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,9 +48,29 @@ def read_text(path: Path) -> str:
     return text
 
 
+def checksum(*paths: Path) -> int:
+    total = 0
+    for path in paths:
+        with path.open("rb") as file:
+            while chunk := file.read(2**22):
+                total = zlib.crc32(chunk, total)
+    return total
+
+
+def flush(path: Path) -> None:
+    """A machine that is taken away loses what is only in its memory. Windows has no such call for folders."""
+    if os.name == "posix" or path.is_file():
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def write_text(path: Path, text: str) -> None:
     scratch = path.with_name(f".{path.name}.partial")
     scratch.write_text(text, encoding="utf-8")
+    flush(scratch)
     scratch.replace(path)
 
 

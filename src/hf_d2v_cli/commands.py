@@ -42,6 +42,11 @@ For your own data (a folder of recordings, and CSV files with the columns file_n
   hf-d2v evaluate --model runs/recogniser --data test.csv""")
 
 
+def check(arguments: Namespace) -> None:
+    found = hf_d2v.check_data(arguments.data, arguments.modality, **_data_options(arguments))
+    print(json.dumps(found, ensure_ascii=False) if arguments.json else output.findings(found))
+
+
 def recipes(arguments: Namespace) -> None:
     if arguments.name:
         print(hf_d2v.recipes.load_recipe(arguments.name).to_yaml(), end="")

@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_d2v.metrics.classification import describe
 
-WEAKEST = 5
+WEAKEST, SHOWN = 5, 100
 EVENT_COLUMNS = ("file", "start", "end", "label", "score")
 WORD_COLUMNS = ("file", "start", "end", "word", "confidence")
 
@@ -25,6 +25,26 @@ def scores(values: dict[str, Any]) -> str:
     weakest = ", ".join(f"{name} {score:.3f}" for score, name in known[:WEAKEST])
     title = f"Weakest classes by {'LRAP' if 'lrap' in values else 'recall'}"
     return "\n".join([describe(values), *[f"{title}: {weakest}"] * bool(known), counts])
+
+
+def findings(found: dict[str, Any]) -> str:
+    noun = {"audio": "clips", "vision": "images", "text": "texts"}[found["modality"]]
+    lines = [f"{found['usable']:,} usable {noun}" + (f", {found['hours']:,.2f} hours" if "hours" in found else "")]
+    for name, values in found.items():
+        title = name.replace("_", " ").capitalize()
+        if name in ("speakers", "task") and values:
+            lines.append(f"{title}: {str(values).replace('_', ' ')}")
+        elif isinstance(values, dict) and "median" in values and name != "labels":
+            lines.append(f"{title}: " + "from {min:,.4g} to {max:,.5g}, median {median:,.4g}".format(**values))
+        elif isinstance(values, dict) and values:
+            counts = [f"{value!r} {count:,}" for value, count in values.items()]
+            shown = counts if len(counts) <= SHOWN else [*counts[: SHOWN // 2], "...", *counts[-SHOWN // 2 :]]
+            lines.append(f"{title} ({len(counts):,}), with their counts: {', '.join(shown)}")
+    lines.append(f"Duplicates: {sum(len(names) - 1 for names in found['duplicates']):,}")
+    lines += [f"  {' = '.join(names)}" for names in found["duplicates"][:SHOWN]]
+    lines += ["  ... and more, which --json lists"] * (len(found["duplicates"]) > SHOWN)
+    lines.append(f"Unusable rows: {len(found['unusable']):,}")
+    return "\n".join(lines + ["  {name}: {reason}".format(**skip) for skip in found["unusable"]])
 
 
 def result(values: dict[str, Any]) -> str:

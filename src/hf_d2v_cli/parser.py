@@ -5,7 +5,7 @@ import difflib
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-DATA = "a folder, a Parquet, CSV, TSV, JSON Lines or text file, or a Hub dataset"
+DATA = "a folder, a Parquet, WebDataset, CSV, TSV, JSON Lines or text file, a fairseq manifest, or a Hub dataset"
 OVERRIDES = """Any value of the recipe is also a flag, such as --max_steps 2000, --learning_rate 1e-4,
 --batch_seconds 60, --eval_fraction 0.1, --text_column sentence or --report_to tensorboard.
 `hf-d2v recipes NAME` prints them all. The same command again resumes."""
@@ -24,12 +24,16 @@ def _add_columns(command: Parser, *roles: str) -> None:
         command.add_argument(f"--{role}_column", metavar="NAME")
 
 
-def _add_test_data(command: Parser, required: bool, split: str = "test") -> None:
-    command.add_argument("--data", required=required, help=DATA)
+def _add_data_options(command: Parser, split: str) -> None:
     command.add_argument("--split", help=f"default: {split}, where the data has splits")
     command.add_argument("--dataset_config", metavar="NAME")
     command.add_argument("--data_dir", metavar="DIR", help="where the files that a table lists are, if not beside it")
     _add_columns(command, "audio", "image", "text", "text_pair", "label", "start", "end")
+
+
+def _add_test_data(command: Parser, required: bool, split: str = "test") -> None:
+    command.add_argument("--data", required=required, help=DATA)
+    _add_data_options(command, split)
     if split == "test":
         command.add_argument(
             "--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s"
@@ -70,6 +74,12 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub = command("quickstart", "pretrain, fine-tune, score and transcribe synthetic speech, with no download")
     sub.add_argument("--output_dir", default="runs/quickstart", metavar="DIR", help="default: %(default)s")
 
+    sub = command("check", "what is in a data set, and what is wrong with it")
+    sub.add_argument("data", metavar="DATA", help=DATA)
+    sub.add_argument("--modality", choices=["audio", "vision", "text"], help="default: the first that the data has")
+    _add_data_options(sub, "train")
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+
     sub = command("recipes", "list the recipes, or print one to edit")
     sub.add_argument("name", nargs="?", metavar="NAME")
 
@@ -79,7 +89,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     ]:
         sub = command(name, summary, OVERRIDES)
         sub.add_argument("recipe", metavar="RECIPE", help="a name from `hf-d2v recipes`, or a YAML file")
-        sub.add_argument("--data", required=True, help=DATA)
+        sub.add_argument("--data", required=True, action="append", help=f"{DATA}; repeat it for several")
         sub.add_argument("--output_dir", required=True, metavar="DIR", help="for checkpoints, logs and the model")
         sub.add_argument("--model", metavar="START", help="a model to start from; without one, from scratch")
         sub.add_argument("--eval_data", metavar="DATA", help="validation data")

@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoModelForCTC, AutoModelForPreTraining, Au
 
 import hf_d2v
 from hf_d2v.hub.tensor_names import BEIT, FAIRSEQ, FAIRSEQ_WRAPPERS, translate
-from hf_d2v.models.teacher import ema_decay
+from hf_d2v.models.teacher import ema_rate
 
 pytestmark = needs_shared
 WIDTH = 24
@@ -66,7 +66,7 @@ def test_pretraining_step(case, teacher_prefix, tmp_path):
     check_gradients(model, expected, case)
 
     torch.optim.SGD(model.parameters(), lr=0).step()
-    assert ema_decay(model.config, int(model.teacher.num_updates)) == pytest.approx(expected["ema_decay"].item())
+    assert 1 - float(ema_rate(model.config, model.teacher.num_updates)) == pytest.approx(expected["ema_decay"].item())
     names = [name.removeprefix("ema_after.") for name in expected if name.startswith("ema_after.")]
     assert len(names) == 2
     for name in names:

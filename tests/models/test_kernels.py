@@ -106,7 +106,7 @@ def test_alibi_slopes_for_twelve_heads():
 def test_a_tone_lands_in_its_mel_bin():
     config = small_config("mel", num_mel_bins=40)
     tone = torch.sin(2 * torch.pi * 1000 * torch.arange(8000) / 16_000)
-    filters = spectrogram.mel_filters(small_config("mel", num_mel_bins=40), 512)
+    filters = spectrogram.mel_filters(small_config("mel", num_mel_bins=40), 512, "cpu")
     assert filters[:, 32].argmax() == 13  # 1,000 Hz is 1,000 mel, of 2,840 in 41 steps
     mel = spectrogram.log_mel(config, torch.cat([0 * tone, tone])[None], torch.tensor([16_000]))[0][0]
     assert mel.shape == (100, 40) and mel[75, 13] > 0 > mel[25, 13]

@@ -6,7 +6,7 @@ from helpers import each_kind, noise, padded, small_config
 from transformers import AutoModel, AutoModelForCTC, AutoModelForPreTraining
 
 from hf_d2v import D2VAudioForPreTraining, D2VAudioModel
-from hf_d2v.models.teacher import ema_decay
+from hf_d2v.models.teacher import ema_rate
 
 AUDIO = noise(8000)[0][None]
 
@@ -33,7 +33,7 @@ def test_targets_do_not_depend_on_the_mask_or_on_dropout(kind):
 
 def test_the_decay_rises_linearly_then_stays():
     config = small_config(ema_decay=0.9, ema_end_decay=0.99, ema_anneal_end_step=10)
-    assert [ema_decay(config, n) for n in (0, 5, 10, 99)] == pytest.approx([0.9, 0.945, 0.99, 0.99])
+    assert (1 - ema_rate(config, torch.tensor([0, 5, 10, 99]))).tolist() == pytest.approx([0.9, 0.945, 0.99, 0.99])
 
 
 def test_each_optimizer_step_moves_the_teacher_once():

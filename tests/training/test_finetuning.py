@@ -7,7 +7,6 @@ from helpers import read_log, weights, write_clip
 from transformers import AutoProcessor, pipeline
 
 import hf_d2v
-from hf_d2v.errors import RunStopped
 from hf_d2v.training.callbacks import Reporter
 from hf_d2v.training.ctc_task import CTCMetrics
 
@@ -126,12 +125,6 @@ def test_a_lasting_all_blank_state_is_reported(recipes, speech, tmp_path, monkey
     monkeypatch.setattr(CTCMetrics, "best_labels", staticmethod(lambda logits, labels: 0 * logits.argmax(-1)))
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_steps=2)
     assert "only blanks at step 6" in caplog.text and "only blanks at step 4" not in caplog.text
-
-
-def test_a_diverged_run_stops_and_saves_nothing(recipes, speech, tmp_path):
-    with pytest.raises(RunStopped, match="not finite"):
-        hf_d2v.finetune(recipes["finetune"], speech, tmp_path, learning_rate=1e30)
-    assert not list(tmp_path.rglob("*.safetensors"))
 
 
 def test_an_extended_run_takes_new_intervals_but_no_other_start(recipes, pretrained, speech, tmp_path):

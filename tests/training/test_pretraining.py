@@ -12,7 +12,7 @@ from transformers import AutoFeatureExtractor, AutoModelForPreTraining, Trainer,
 import hf_d2v
 from hf_d2v.errors import RunStopped, UserError
 from hf_d2v.models import audio_frontend, pretraining
-from hf_d2v.training.loop import PretrainingLoop
+from hf_d2v.training.engine import Engine
 
 
 def losses(folder):
@@ -57,7 +57,7 @@ def test_a_resumed_run_is_the_unbroken_one(recipes, speech, tmp_path, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(torch, "save", fail_in_save)
         run("broken")
-    assert 1 < read_log(tmp_path / "broken")[3]["epoch"] < 2
+    assert 1 < read_log(tmp_path / "broken")[-1]["epoch"] < 2
     run("broken")
     assert losses(tmp_path / "broken") == losses(tmp_path / "whole")
     assert read_log(tmp_path / "broken")[-1]["eval_loss"] == read_log(tmp_path / "whole")[-1]["eval_loss"]
@@ -110,7 +110,7 @@ def test_constant_targets_stop_the_run_resumably(recipes, speech, tmp_path, monk
 
 def test_one_constant_batch_does_not_stop_the_run(recipes, speech, tmp_path, monkeypatch):
     real, calls = pretraining.make_targets, iter(range(99))
-    monkeypatch.setattr(pretraining, "make_targets", lambda *args: real(*args) * (next(calls) not in (2, 3)))
+    monkeypatch.setattr(pretraining, "make_targets", lambda *args: real(*args) * (next(calls) not in (3, 4)))
     hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path, collapse_check_after=0)
     assert [line["target_std"] < 0.1 for line in read_log(tmp_path)] == [False, True] + [False] * 6
 
@@ -124,17 +124,17 @@ def test_a_front_end_that_ignores_its_input_is_noticed(recipes, speech, tmp_path
 
 
 def test_a_step_that_is_not_finite_moves_nothing(recipes, speech, tmp_path, monkeypatch):
-    real = PretrainingLoop._update
+    real, steps = Engine.step, iter(range(1, 9))
 
-    def poisoned(self, step):
-        self.weights[0].grad *= float("nan") if step == 3 else 1
-        return real(self, step)
+    def poisoned(self, *args, **kwargs):
+        self.weights[0].grad *= float("nan") if next(steps) == 3 else 1
+        return real(self, *args, **kwargs)
 
-    monkeypatch.setattr(PretrainingLoop, "_update", poisoned)
+    monkeypatch.setattr(Engine, "step", poisoned)
     hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path)
     assert weights(tmp_path)["teacher.num_updates"] == 7
     assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
-    assert [line["step"] for line in read_log(tmp_path)] == [1, 2, 4, 5, 6, 7, 8]
+    assert [line["step"] for line in read_log(tmp_path) if line["loss"] is None] == [3]
 
 
 def test_bad_clips_are_skipped_and_named(recipes, tmp_path):

@@ -15,6 +15,7 @@ SUFFIXES = {
     *(".m4a", ".mp4", ".aac", ".webm", ".wma", ".amr"),
 }
 BLOCK = 2**20  # samples decoded at once
+MAX_HOURS = 48  # of one recording
 Blocks = Iterator[tuple[np.ndarray, int]]  # `[samples, channels]` and their rate
 
 
@@ -70,6 +71,14 @@ def duration(source: Any) -> float:
         return math.fsum(len(block) / rate for block, rate in _decode(source, 0, math.inf))
 
 
+def stored_format(source: Any) -> tuple[int, int]:
+    """Its own rate, and its count of channels."""
+    with explained(source, "audio"):
+        for block, rate in _decode(source, 0, 0.01):
+            return rate, block.shape[1]
+        raise BadInput("no samples")
+
+
 def change_speed(samples: np.ndarray, speed: float) -> np.ndarray:
     import soxr
 
@@ -92,7 +101,15 @@ def _open(source: Any) -> Any:
         file = soundfile.SoundFile(open_cell(source, "audio"))
     except soundfile.LibsndfileError:
         return None
-    return file if file.frames < 2**62 else file.close()
+    if file.frames >= 2**62:
+        return file.close()
+    _check_length(file.frames / file.samplerate)
+    return file
+
+
+def _check_length(seconds: float) -> None:
+    if seconds > 3600 * MAX_HOURS:
+        raise BadInput(f"it is longer than {MAX_HOURS} hours")
 
 
 def _decode(source: Any, start: float, seconds: float) -> Blocks:
@@ -137,6 +154,7 @@ def _decode_with_ffmpeg(file: Any, start: float, seconds: float) -> Blocks:
     try:
         with av.open(file, "r") as container:
             stream, to_float = container.streams.audio[0], av.AudioResampler("fltp", frame_size=2**16)
+            _check_length((container.duration or 0) / av.time_base)
             frames: Any = container.decode(stream)
             if start > 2 and stream.time_base and (zero := next(frames).pts) is not None:
                 container.seek(zero + int((start - 1) / stream.time_base), stream=stream)  # decoders need a run-up
@@ -144,5 +162,7 @@ def _decode_with_ffmpeg(file: Any, start: float, seconds: float) -> Blocks:
                 frames, start = chain([first], frames), start - float((first.pts - zero) * stream.time_base)
             floats = (out for frame in chain(frames, [None]) for out in to_float.resample(frame))
             yield from _cut(((out.to_ndarray().T, out.sample_rate) for out in floats), start, seconds)
+    except BadInput:
+        raise
     except (av.FFmpegError, IndexError, ValueError, StopIteration):
         raise BadInput("the file is damaged or is not audio") from None

@@ -16,15 +16,21 @@ def cut(sizes: np.ndarray, parts: int) -> np.ndarray:
     return np.searchsorted(middles, sizes.sum() * np.arange(1, parts) / parts)
 
 
+def share(sizes: np.ndarray, parts: int, part: int) -> range:
+    """The places of one of those runs."""
+    bounds = [0, *cut(sizes, parts).tolist(), len(sizes)]
+    return range(bounds[part], bounds[part + 1])
+
+
 class BatchPlan:
     """Cuts each epoch into batches whose `sizes` add up to about `total`, of like `lengths`, in a random order.
 
-    With `weights`, an epoch is as many draws, with replacement, as there are examples.
+    With `weights`, an epoch is as many draws, with replacement, as it takes to reach the size of all the examples.
     """
 
     def __init__(
         self,
-        sizes: Sequence[float],
+        sizes: Sequence[float] | np.ndarray,
         total: float,
         seed: int,
         lengths: Sequence[float] | None = None,
@@ -44,12 +50,11 @@ class BatchPlan:
         epoch, position = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
             rng, count = np.random.default_rng([self.seed, epoch]), len(self.sizes)
-            drawn = (
-                np.arange(count)
-                if self.weights is None
-                else rng.choice(count, count, p=self.weights / self.weights.sum())
-            )
-            order = drawn[np.argsort(self.buckets[drawn] + rng.random(count))]
+            drawn = np.arange(count)
+            if self.weights is not None:
+                chances = self.weights / self.weights.sum()
+                drawn = rng.choice(count, round(self.sizes.sum() / (chances @ self.sizes)), p=chances)
+            order = drawn[np.argsort(self.buckets[drawn] + rng.random(len(drawn)))]
             batches = np.split(
                 order, self.cuts if self.weights is None else cut(self.sizes[order], self.steps_per_epoch)
             )
@@ -69,7 +74,7 @@ class MicroBatches(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> list[dict[str, Any]]:
         step, part = divmod(index, self.parts)
         epoch, chosen = self.plan.batch(step)
-        mine = np.split(np.arange(len(chosen)), cut(self.plan.sizes[chosen], self.parts))[part].tolist()
+        mine = share(self.plan.sizes[chosen], self.parts, part)
         # An example that is drawn several times in an epoch gets another view each time.
         views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in mine]
         examples = [self.examples.draw(int(chosen[i]), view) for i, view in zip(mine, views, strict=True)]

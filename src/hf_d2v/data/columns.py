@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
-from ..errors import UserError
+from ..errors import MissingColumn, UserError
 
 _FILE = ["path", "file_name", "filename", "file"]
 USUAL_NAMES = {
@@ -72,5 +72,5 @@ class Columns:
                     break
             if role not in found and (wanted or role in required):
                 missing = f"column {wanted!r}" if wanted else f"{role} column"
-                raise UserError(f"{source} has no {missing}, only {names}; name one with --{role}_column")
+                raise MissingColumn(f"{source} has no {missing}, only {names}; name one with --{role}_column")
         return found

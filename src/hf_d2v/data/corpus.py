@@ -1,10 +1,14 @@
 """A list of examples whose recordings or images stay on disk, and the account of those that could not be used."""
 
+import io
 import logging
+import pickle
 import zlib
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +28,14 @@ class Item(NamedTuple):
     label: Any = None
     start: float | None = None  # if it is only a part of its recording
 
+    def windows(self, seconds: float) -> list["Item"]:
+        """Equal parts of about that length, so that a long recording weighs by its length."""
+        if (count := int(self.size / seconds + 0.5)) < 2:
+            return [self]
+        size = self.size / count
+        starts = ((self.start or 0) + i * size for i in range(count))
+        return [self._replace(name=f"{self.name}, from {start:.1f} s", size=size, start=start) for start in starts]
+
 
 class Skip(NamedTuple):
     name: str
@@ -31,14 +43,64 @@ class Skip(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Chained:
+    """Several sequences as one."""
+
+    parts: Sequence[Any]
+    firsts: Sequence[int]
+
+    def __getitem__(self, row: Any) -> Any:
+        part = bisect_right(self.firsts, row) - 1
+        return self.parts[part][row - self.firsts[part]]
+
+
+class Packed(Sequence):
+    """A list as one block of bytes. Loader workers share that, while they would copy each object they touch."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        block = io.BytesIO()
+        self.ends = np.fromiter((block.write(pickle.dumps(value)) for value in values), np.int64).cumsum()
+        self.block = block.getvalue()
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __getitem__(self, index: Any) -> Any:
+        return pickle.loads(self.block[self.ends[index - 1] if index else 0 : self.ends[index]])
+
+
+@dataclass(frozen=True)
 class Corpus:
     source: str
     inputs: Any
-    items: list[Item]
+    items: Sequence[Item]
     skipped: list[Skip] = field(default_factory=list)
     noun: str = "clip"
     classes: Sequence[str] = ()  # the label names that the source declares, in its order
     content: str = ""  # a checksum of the inputs, where the items do not tell them apart
+    firsts: Sequence[int] = (0,)  # the first row of each source that it was joined from
+
+    @classmethod
+    def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
+        if len(parts) == 1:
+            return parts[0]
+        *firsts, _ = accumulate((len(part.inputs) for part in parts), initial=0)
+        columns = [part.inputs for part in parts]
+        inputs = list(chain(*columns)) if all(isinstance(x, list) for x in columns) else Chained(columns, firsts)
+        items = [
+            item._replace(row=first + item.row, name=f"{part.source}: {item.name}")
+            for part, first in zip(parts, firsts, strict=True)
+            for item in part.items
+        ]
+        skipped = [Skip(f"{part.source}: {skip.name}", skip.reason) for part in parts for skip in part.skipped]
+        declared = [part.classes for part in parts]
+        classes = list(dict.fromkeys(chain(*declared))) if all(declared) else ()
+        source, content = " and ".join(part.source for part in parts), "".join(part.content for part in parts)
+        return cls(source, inputs, items, skipped, parts[0].noun, classes, content, firsts)
+
+    def packed(self) -> "Corpus":
+        """For a large corpus that loader workers will read."""
+        return replace(self, items=Packed(self.items), inputs=Packed(x) if isinstance(x := self.inputs, list) else x)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -48,9 +110,10 @@ class Corpus:
 
     def without(self, fault: Callable[[Item], str | None]) -> "Corpus":
         """Skips each item for which `fault` gives a reason."""
-        judged = [(item, fault(item)) for item in self.items]
-        skipped = [Skip(item.name, reason) for item, reason in judged if reason]
-        return replace(self, items=[item for item, reason in judged if not reason], skipped=self.skipped + skipped)
+        reasons = list(map(fault, self.items))
+        skipped = [Skip(item.name, reason) for item, reason in zip(self.items, reasons, strict=True) if reason]
+        kept = [item for item, reason in zip(self.items, reasons, strict=True) if not reason]
+        return replace(self, items=kept, skipped=self.skipped + skipped)
 
     def account(self, max_fraction: float) -> "Corpus":
         """Says what was skipped and why, or refuses the data if that is too much of it."""
@@ -74,7 +137,8 @@ class Corpus:
 
     def spread(self, count: int) -> "Corpus":
         """At most `count` items, from all over the list."""
-        return replace(self, items=self.items[:: max(1, len(self) // count)][:count], skipped=[])
+        places = np.arange(min(count, len(self))) * max(count, len(self)) // count
+        return replace(self, items=[self.items[i] for i in places.tolist()], skipped=[])
 
     def hold_out(self, fraction: float, seed: int) -> tuple["Corpus", "Corpus"]:
         """Training and validation parts. No speaker is in both, unless there is only one."""

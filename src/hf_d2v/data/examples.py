@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,10 @@ class Examples(torch.utils.data.Dataset):
     def lengths(self) -> list[float]:
         return [item.size for item in self.corpus.items]
 
-    def most_tokens(self) -> float:
-        return max(self.lengths())
+    def largest(self, example: dict[str, Any], length: float) -> dict[str, Any]:
+        """One of these examples, stretched to that length."""
+        array = example[self.inputs.key]
+        return example | {self.inputs.key: np.resize(array, (int(length), *array.shape[1:]))}
 
     def draw(self, index: int, epoch: int) -> dict[str, Any]:
         """An item that turns out to be unusable is reported, and becomes an empty example that adds no loss."""
@@ -61,8 +64,8 @@ class Examples(torch.utils.data.Dataset):
 
 
 class ImageExamples(Examples):
-    def most_tokens(self) -> float:
-        return (self.inputs.config.image_size // self.inputs.config.patch_size) ** 2
+    def largest(self, example: dict[str, Any], length: float) -> dict[str, Any]:
+        return example
 
     def read(self, item: Item, rng: Generator) -> np.ndarray:
         from .augmentation import ImageAugmentation
@@ -79,7 +82,8 @@ class AudioExamples(Examples):
     _cache: dict[Any, np.ndarray] | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self._cache = {} if sum(item.size for item in self.corpus.items) <= CACHED_SECONDS else None
+        small = all(total <= CACHED_SECONDS for total in accumulate(item.size for item in self.corpus.items))
+        self._cache = {} if small else None
         # A classifier is trained on windows, and hears a whole clip when it is scored.
         self.max_seconds = np.inf if self.labels else self.settings.max_seconds
 
@@ -88,9 +92,8 @@ class AudioExamples(Examples):
 
     lengths = sizes
 
-    def most_tokens(self) -> float:
-        config = self.inputs.config
-        return max(self.sizes()) * config.sampling_rate / config.inputs_to_logits_ratio * config.columns()
+    def largest(self, example: dict[str, Any], length: float) -> dict[str, Any]:
+        return super().largest(example, length * self.inputs.config.sampling_rate)
 
     def read(self, item: Item, rng: Generator) -> np.ndarray:
         settings = self.settings

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from . import audio, manifests
 from .cells import file_name
 from .columns import Columns
 from .corpus import Corpus, Item, Skip
+from .durations import durations, measure
 from .sources import Listing, Reader, find_files
 from .splits import Split
 
@@ -44,6 +44,7 @@ def list_rows(
     columns: Columns | None = None,
     dataset_config: str | None = None,
     data_dir: str | None = None,
+    streaming: bool = False,
 ) -> tuple[str, Listing]:
     """What to call `source`, and its rows.
 
@@ -52,7 +53,7 @@ def list_rows(
     """
     required = [ROLES[modality], *["text"] * transcribed, *["label"] * labelled]
     optional = {"audio": ["text", "speaker", "start", "end", "duration"], "vision": [], "text": ["text_pair"]}[modality]
-    chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir
+    chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir, streaming
     listing = Reader(required, optional, suffixes(modality), *chosen)(source)
     name = str(source) if isinstance(source, str | os.PathLike) else "the data set"
     if not len(listing.cells[required[0]]):
@@ -62,33 +63,39 @@ def list_rows(
 
 def load_corpus(source: Any, *, modality: str = "audio", **options: Any) -> Corpus:
     """Lists the examples of `source` and measures its recordings. `options` are those of `list_rows`."""
-    name, (cells, place, classes) = list_rows(source, modality, **options)
+    return make_corpus(*list_rows(source, modality, **options), modality, options.get("transcribed", False))
+
+
+def make_corpus(name: str, listing: Listing, modality: str, transcribed: bool = False) -> Corpus:
+    cells = dict(listing.cells)
     inputs = listed = cells.pop(ROLES[modality])
     if modality == "text":
         columns = [inputs[:], *([cells["text_pair"]] if "text_pair" in cells else [])]
         listed = [tuple("" if text is None else str(text) for text in row) for row in zip(*columns, strict=True)]
         inputs = listed if columns[1:] else [text for (text,) in listed]
-    elif modality == "vision" and not isinstance(inputs, list):
-        listed = inputs.outline()
-    clips = _Clips(name, (options.get("columns") or Columns()).start is not None)
+    elif not isinstance(inputs, list):
+        listed = inputs.outline(whole=modality == "vision")
+    if modality == "audio":
+        if listing.passing:
+            seconds = list(map(measure, inputs))
+        else:
+            seconds = durations(name, inputs, listed, getattr(inputs, "version", ""))
+        clips = _Clips(name, listing, seconds)
     items, skipped, content = [], [], hashlib.sha256()
     for row in tqdm(range(len(inputs)), "Listing", delay=5, leave=False, disable=None):
         cell, other = listed[row], {role: column[row] for role, column in cells.items()}
-        item = Item(row, ", ".join(filter(None, [place(row), file_name(cell)])), 1, label=other.get("label"))
+        item = Item(row, ", ".join(filter(None, [listing.place(row), file_name(cell)])), 1, label=other.get("label"))
         try:
             if modality == "text" and not all(map(str.strip, cell)):
                 raise BadInput("no text")
             items.append(clips.measure(item, cell, other) if modality == "audio" else item)
         except BadInput as error:
             skipped.append(Skip(item.name, error.reason))
-        if modality != "audio":
+        if modality != "audio" and not listing.passing:
             content.update(repr(os.path.basename(cell) if isinstance(cell, str) else cell).encode())
-    corpus = Corpus(
-        name, inputs, items, skipped, NOUNS[modality], classes, "" if modality == "audio" else content.hexdigest()
-    )
-    return corpus.without(
-        lambda item: "no transcript" if options.get("transcribed") and not item.text.strip() else None
-    )
+    checksum = "" if modality == "audio" else content.hexdigest()
+    corpus = Corpus(name, inputs, items, skipped, NOUNS[modality], listing.classes, checksum)
+    return corpus.without(lambda item: None if item.text.strip() else "no transcript") if transcribed else corpus
 
 
 def find_inputs(words: Sequence[str], modality: str, columns: Columns) -> tuple[list[dict[str, str]], list[Any]]:
@@ -119,16 +126,18 @@ def find_inputs(words: Sequence[str], modality: str, columns: Columns) -> tuple[
 class _Clips:
     """Finds which part of its recording each row means."""
 
-    def __init__(self, source: str, start_is_named: bool) -> None:
-        self.source, self.start_is_named, self.warned = source, start_is_named, False
-        self.duration = cache(audio.duration)  # many rows may point into one file
+    def __init__(self, source: str, listing: Listing, seconds: list[Any]) -> None:
+        self.source, self.seconds, self.start_is_named = source, seconds, listing.start_is_named
+        self.warned = listing.passing and not listing.shards  # a stream warns with its first rows
 
     def measure(self, item: Item, cell: Any, other: dict[str, Any]) -> Item:
-        is_file = isinstance(cell, str)
-        if not (recording := (self.duration if is_file else audio.duration)(cell)):
-            raise BadInput("no samples")
+        is_file, recording = isinstance(cell, str), self.seconds[item.row]
+        if isinstance(recording, BadInput) or not recording:
+            raise BadInput(recording.reason if recording else "no samples")
         text, speaker = ("" if other.get(role) is None else str(other[role]) for role in ("text", "speaker"))
         item = item._replace(size=recording, text=text, speaker=speaker.strip().casefold())
+        if "start" not in other and "end" not in other:
+            return item
         try:
             span = _span(other, recording)
         except BadInput:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ..files import read_text
 from .columns import plain
 
 SUFFIXES = {".csv", ".tsv", ".jsonl", ".txt"}  # and `.json`, if it is named: in a folder, that is seldom a table
@@ -20,9 +19,8 @@ _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)"(?!
 Table = dict[str, list[Any]]
 
 
-def read_manifest(path: Path, known: set[str], check: Callable[[list[str]], Any]) -> tuple[Table, list[int]]:
+def read_manifest(path: Path, text: str, known: set[str], check: Callable[[list[str]], Any]) -> tuple[Table, list[int]]:
     """The columns, and the line that each row starts on. The header is found by `known` names, and given to `check`."""
-    text = read_text(path)
     if not text.strip():
         raise UserError(f"{path} is empty")
     if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
@@ -38,7 +36,7 @@ def _json_lines(path: Path, text: str) -> tuple[Table, list[int]]:
                 rows[number] = {**json.loads(line, parse_int=str, parse_float=str)}
             except (ValueError, TypeError):
                 raise UserError(f"{path}, line {number}: each line must be one JSON object") from None
-    return _as_table(rows)
+    return as_table(list(rows.values())), list(rows)
 
 
 def _json_list(path: Path, text: str) -> tuple[Table, list[int]]:
@@ -53,12 +51,11 @@ def _json_list(path: Path, text: str) -> tuple[Table, list[int]]:
             rows.append((line, row))
     except ValueError as error:
         raise UserError(f"{path} must hold one JSON list of objects ({error})") from None
-    return _as_table(dict(enumerate(row for _, row in rows)))[0], [line for line, _ in rows]
+    return as_table([row for _, row in rows]), [line for line, _ in rows]
 
 
-def _as_table(rows: dict[int, dict[str, Any]]) -> tuple[Table, list[int]]:
-    names = dict.fromkeys(name for row in rows.values() for name in row)
-    return {name: [row.get(name) for row in rows.values()] for name in names}, list(rows)
+def as_table(rows: list[dict[str, Any]]) -> Table:
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 
 def _delimited(path: Path, text: str, known: set[str], check: Callable[[list[str]], Any]) -> tuple[Table, list[int]]:

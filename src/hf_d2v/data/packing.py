@@ -11,10 +11,17 @@ from filelock import FileLock
 from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
-from ..errors import UserError
+from ..errors import BadInput, UserError
 from .corpus import Corpus, Item
 
 CHUNK = 2000  # texts tokenised at once
+MAX_CHARACTERS = 10_000_000  # of one text
+
+
+def check_length(text: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise BadInput(f"the text {text[:30]!r}... has more than {MAX_CHARACTERS:,} characters; break it into lines")
+    return text
 
 
 def chunks(*columns: Sequence[Any]) -> Iterator[list[str]]:
@@ -22,43 +29,51 @@ def chunks(*columns: Sequence[Any]) -> Iterator[list[str]]:
     for start in range(0, len(columns[0]), CHUNK):
         rows = zip(*(column[start : start + CHUNK] for column in columns), strict=True)
         if chunk := [text for row in rows for cell in row if cell is not None and (text := str(cell).strip())]:
-            yield chunk
+            yield list(map(check_length, chunk))
 
 
 class PackedRows:
     """Each row is the start token and the next stretch of the stream, in which an end token follows each text."""
 
-    def __init__(self, path: Path, first: list[int], length: int) -> None:
-        self.path, self.first, self.stretch = path, np.array(first, np.int32), length - len(first)
+    def __init__(self, tokens: Path | np.ndarray, first: list[int], length: int) -> None:
+        self.tokens, self.first, self.stretch = tokens, np.array(first, np.int32), length - len(first)
+        self.total = tokens.stat().st_size // 4 if isinstance(tokens, Path) else len(tokens)
+
+    def __len__(self) -> int:
+        return -(-self.total // self.stretch)
 
     def __getitem__(self, row: int) -> np.ndarray:
-        return np.concatenate(
-            [self.first, np.fromfile(self.path, np.int32, self.stretch, offset=4 * row * self.stretch)]
-        )
+        if isinstance(self.tokens, Path):
+            return np.r_[self.first, np.fromfile(self.tokens, np.int32, self.stretch, offset=4 * row * self.stretch)]
+        return np.r_[self.first, self.tokens[row * self.stretch :][: self.stretch]]
 
 
-def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: int) -> Corpus:
-    """The same text and tokenizer are tokenised only once, whatever the run or the process."""
+def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: int, passing: bool = False) -> Corpus:
+    """The same text and tokenizer are tokenised only once, whatever the run or the process, unless it is `passing`."""
     first, last = ([] if token is None else [token] for token in (config.bos_token_id, config.eos_token_id))
     backend = tokenizer.backend_tokenizer
     backend.no_truncation()
     backend.no_padding()
-    digest = hashlib.sha256(f"{backend.to_str()}{last}".encode())
-    for text in chain.from_iterable(chunks(*columns)):
-        digest.update(text.encode() + b"\0")
-    path = cached_assets_path("hf-d2v", subfolder="tokens") / digest.hexdigest()
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with path.with_suffix(".partial").open("wb") as file:
-                for chunk in tqdm(
-                    chunks(*columns), "Tokenising", -(-len(columns[0]) // CHUNK), delay=5, leave=False, disable=None
-                ):
-                    encoded = backend.encode_batch_fast(chunk, add_special_tokens=False)
-                    file.write(np.fromiter(chain.from_iterable(e.ids + last for e in encoded), np.int32).tobytes())
-            path.with_suffix(".partial").replace(path)
-    rows, total = PackedRows(path, first, length), path.stat().st_size // 4
-    if not total:
-        raise UserError(f"{source} holds no text")
-    sizes = (len(first) + min(rows.stretch, total - start) for start in range(0, total, rows.stretch))
-    items = [Item(row, "", size) for row, size in enumerate(sizes)]
-    return Corpus(source, rows, items, noun="row", content=path.name)
+
+    def tokens(texts: list[str]) -> np.ndarray:
+        encoded = backend.encode_batch_fast(texts, add_special_tokens=False)
+        return np.fromiter(chain.from_iterable(each.ids + last for each in encoded), np.int32)
+
+    if passing:
+        rows, content = PackedRows(tokens(list(chain.from_iterable(chunks(*columns)))), first, length), ""
+    else:
+        digest = hashlib.sha256(f"{backend.to_str()}{last}".encode())
+        for text in chain.from_iterable(chunks(*columns)):
+            digest.update(text.encode() + b"\0")
+        path = cached_assets_path("hf-d2v", subfolder="tokens") / (content := digest.hexdigest())
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                count = -(-len(columns[0]) // CHUNK)
+                with path.with_suffix(".partial").open("wb") as file:
+                    for chunk in tqdm(chunks(*columns), "Tokenising", count, delay=5, leave=False, disable=None):
+                        file.write(tokens(chunk).tobytes())
+                path.with_suffix(".partial").replace(path)
+        if not (rows := PackedRows(path, first, length)):
+            raise UserError(f"{source} holds no text")
+    sizes = (len(first) + min(rows.stretch, rows.total - start) for start in range(0, rows.total, rows.stretch))
+    return Corpus(source, rows, [Item(row, "", size) for row, size in enumerate(sizes)], noun="row", content=content)

@@ -5,7 +5,6 @@ import json
 import pickle
 import re
 import struct
-import zlib
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ..errors import UserError
+from ..files import checksum
 
 LM_FOLDER = "language_model"
 LICENCE_FILES = ("LICENSE", "LICENSE.txt", "LICENSE.md")
@@ -140,12 +140,12 @@ class Stored:
             credit["license_text"] = licence.read_text(encoding="utf-8", errors="replace")
         return credit
 
+    def is_gone(self, fingerprint: str | None) -> bool:
+        """Whether this names nothing, though a local model with that fingerprint was once used."""
+        return not self.path.exists() and (fingerprint or "").startswith("a model with checksum")
+
     def fingerprint(self) -> str:
         """Tells one model from another: a local one by its weights, a Hub model by its name."""
         found = [self.path] if self.path.is_file() else sorted(self.path.glob("*.safetensors"))
-        checksum = 0
-        for path in found or sorted([*self.path.glob("pytorch_model*.bin"), *self.path.glob("*.pt")]):
-            with path.open("rb") as file:
-                while chunk := file.read(2**24):
-                    checksum = zlib.crc32(chunk, checksum)
-        return f"a model with checksum {checksum:08x}" if checksum else self.name
+        total = checksum(*found or sorted([*self.path.glob("pytorch_model*.bin"), *self.path.glob("*.pt")]))
+        return f"a model with checksum {total:08x}" if total else self.name

@@ -5,9 +5,16 @@ from typing import Any
 
 import numpy as np
 
+BATCH_SECONDS, BATCH_PATCHES, BATCH_TOKENS = 60, 2048, 2048
 READ_AHEAD = 10  # batches, among which to find arrays of like length
 Piece = tuple[Any, np.ndarray | None]  # a note that comes back with the output, and the array if there is one
 Network = Callable[[list[np.ndarray]], Sequence[Any]]
+
+
+def numbers_in_batch(config: Any) -> int:
+    if config.modality == "vision":
+        return BATCH_PATCHES * config.num_channels * config.patch_size**2
+    return BATCH_SECONDS * config.sampling_rate if config.modality == "audio" else BATCH_TOKENS
 
 
 def in_batches(network: Network, pieces: Iterable[Piece], budget: int) -> Iterator[tuple[Any, Any]]:

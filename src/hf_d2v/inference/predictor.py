@@ -32,13 +32,13 @@ from ..models.classification import MULTI, REGRESSION
 from ..models.pooling import pool_windows
 from ..models.registry import RECOGNISERS, model_classes
 from . import windows
-from .batching import Piece, in_batches
+from .batching import Piece, in_batches, numbers_in_batch
 from .events import Events
+from .features import features
 from .language_model import LanguageModel
 from .transcription import Transcriber
 
 logger = logging.getLogger(__name__)
-BATCH_SECONDS, BATCH_PATCHES, BATCH_TOKENS = 60, 2048, 2048
 OnError = Callable[[int, BadInput], None]
 Outputs = Iterator[tuple[Any, Any]]  # of one source: each piece's window, or whether its text was cut, and its output
 
@@ -145,7 +145,7 @@ class Predictor:
                 yield note, output
 
         for position, outputs in groupby(
-            in_batches(self._forward, pieces(), self._budget()), lambda output: output[0][0]
+            in_batches(self._forward, pieces(), numbers_in_batch(self.config)), lambda output: output[0][0]
         ):
             try:
                 result = combine(checked(outputs))
@@ -155,11 +155,6 @@ class Predictor:
                 on_error(position, error)
             else:
                 yield position, result
-
-    def _budget(self) -> int:
-        if self.config.modality == "vision":
-            return BATCH_PATCHES * self.config.num_channels * self.config.patch_size**2
-        return BATCH_SECONDS * self.config.sampling_rate if self.config.modality == "audio" else BATCH_TOKENS
 
     def _cut(self, source: Any) -> Iterator[Piece]:
         config = self.config
@@ -191,16 +186,9 @@ class Predictor:
         if self.head == "classifier" and self.config.modality == "audio":
             output = self.model(**batch, output_frame_logits=True)
             return list(zip(output.logits.cpu(), output.frame_logits.cpu(), strict=True))
-        output = self.model(**batch)
         if self.head == "classifier":
-            return [(logits, None) for logits in output.logits.cpu()]
-        if self.config.modality == "audio":
-            return list(self.model.frames(output.last_hidden_state).cpu())
-        if self.config.modality == "vision":
-            return list(output.pooler_output.cpu())
-        return [
-            tokens[: len(array)].mean(0) for tokens, array in zip(output.last_hidden_state.cpu(), arrays, strict=True)
-        ]
+            return [(logits, None) for logits in self.model(**batch).logits.cpu()]
+        return features(self.model, batch)
 
     def _frames(self, outputs: Outputs) -> Iterator[Tensor]:
         return (frames[windows.counted_frames(self.config, window)] for window, frames in outputs)
@@ -210,7 +198,7 @@ class Predictor:
 
     def _embed(self, outputs: Outputs) -> dict[str, Any]:
         if self.config.modality != "audio":
-            ((cut, vector),) = outputs
+            ((cut, (vector,)),) = outputs
             return {"embedding": vector.tolist()} | ({"truncated": True} if cut else {})
         sums, counts = zip(*((frames.sum(0), len(frames)) for frames in self._frames(outputs)), strict=True)
         return {"embedding": (torch.stack(sums).sum(0) / max(1, sum(counts))).tolist()}

@@ -50,9 +50,7 @@ def with_context(config: Any, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Wi
     They are about a sentence long, because a model normalises all that it hears together, other speakers included.
     """
     hop, tape, first = config.inputs_to_logits_ratio, _Tape(blocks), 0
-    # A speller is kept to about the length of its training clips.
-    speller = hasattr(config, "speller_size") and config.window_seconds
-    whole = min(WHOLE_SECONDS, 1.25 * config.window_seconds) if speller else WHOLE_SECONDS
+    whole = min(WHOLE_SECONDS, config.longest_seconds)
     scale = min(1, whole / (SEAM_SECONDS[1] + 2 * CONTEXT_SECONDS))
     earliest, latest, context, pause = (
         max(1, int(scale * s * config.sampling_rate) // hop) * hop

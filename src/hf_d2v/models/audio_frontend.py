@@ -16,14 +16,22 @@ from .spectrogram import log_mel
 
 # Activations of the first convolution that a CPU works on at once, so that they stay in its cache.
 CACHE_ELEMENTS = 2**23
+MAX_TOKENS = 2**16  # of one clip in a Transformer: 21 minutes at 20 ms
 Tokens = tuple[Tensor, Tensor | None]  # `[batch, tokens, width]`, and which are valid if the batch has padding
 Augment = Callable[[Tensor, Tensor | None], Tensor]
 
 
-def _measure(audio: Tensor, attention_mask: Tensor | None) -> tuple[Tensor, Tensor, bool]:
+def _measure(config: D2VAudioConfig, audio: Tensor, attention_mask: Tensor | None) -> tuple[Tensor, Tensor, bool]:
     """The audio with silence for padding, each clip's length, and whether there is any padding."""
     if audio.ndim != 2:
         raise ValueError(f"input_values must be [batch, samples] of mono audio, not {list(audio.shape)}")
+    if config.is_transformer and not torch.compiler.is_exporting():
+        most = MAX_TOKENS // config.columns() * config.inputs_to_logits_ratio
+        if audio.shape[1] > most:
+            raise ValueError(
+                f"the model hears at most {most // config.sampling_rate} s at once; for longer audio use "
+                "hf_d2v.Predictor, or a pipeline's chunk_length_s"
+            )
     if (real := unless_full(attention_mask)) is None:
         lengths = torch.full(audio.shape[:1], audio.shape[1], device=audio.device)
         return audio if audio.shape[1] else F.pad(audio, (0, 1)), lengths, False
@@ -55,7 +63,7 @@ class AudioFrontend(nn.Module):
 
     def forward(self, audio: Tensor, attention_mask: Tensor | None) -> Tokens:
         config, field = self.config, self.config.receptive_field
-        audio, lengths, padded = _measure(audio, attention_mask)
+        audio, lengths, padded = _measure(self.config, audio, attention_mask)
         if config.num_mel_bins:
             x = F.pad(log_mel(config, audio, lengths)[0], (0, 0, (field - 1) // 2, field // 2))
         else:
@@ -121,7 +129,7 @@ class PatchFrontend(Patches):
         self.config = config
 
     def forward(self, audio: Tensor, attention_mask: Tensor | None, augment: Augment | None = None) -> Tokens:
-        audio, lengths, padded = _measure(audio, attention_mask)
+        audio, lengths, padded = _measure(self.config, audio, attention_mask)
         mel, valid = log_mel(self.config, audio, lengths)
         mel = augment(mel, valid) if augment else mel
         rows = (mel.shape[1] + self.size - 1) // self.size
@@ -145,7 +153,7 @@ class CnnFrontend(nn.Module):
         self.projection = Linear(channels * bins, config.hidden_size)
 
     def forward(self, audio: Tensor, attention_mask: Tensor | None, augment: Augment | None = None) -> Tokens:
-        audio, lengths, padded = _measure(audio, attention_mask)
+        audio, lengths, padded = _measure(self.config, audio, attention_mask)
         x, valid = log_mel(self.config, audio, lengths)
         x = (augment(x, valid) if augment else x).to(self.projection.weight.dtype)
         for conv, norm in zip(self.convs, self.conv_norms, strict=True):

@@ -136,6 +136,11 @@ class D2VAudioConfig(D2VConfig):
     def window_samples(self) -> int:
         return max(1, round((self.window_seconds or 0) * self.sampling_rate))
 
+    @property
+    def longest_seconds(self) -> float:
+        """What the model can be given whole before its results suffer."""
+        return math.inf
+
     def num_frames(self, samples: Any) -> Any:
         """Output frames for a count of samples, an int or an array. Any sound at all gives at least one."""
         beyond_first = samples - (1 if self.num_mel_bins else self.receptive_field)

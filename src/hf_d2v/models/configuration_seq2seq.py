@@ -30,3 +30,8 @@ class D2VAudioSeq2SeqConfig(D2VAudioConfig):
             ),
             "location_kernel_size must be odd": self.location_kernel_size % 2 == 1,
         }
+
+    @property
+    def longest_seconds(self) -> float:
+        """A speller loses its way in anything much longer than its training clips."""
+        return 1.25 * self.window_seconds if self.window_seconds else super().longest_seconds

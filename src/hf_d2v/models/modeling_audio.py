@@ -130,9 +130,10 @@ class D2VAudioForPreTraining(D2VAudioPreTrainedModel, D2VForPreTraining):
         labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
+        mask_counts: tuple[int, int] | None = None,
     ) -> D2VPreTrainingOutput:
         """See `pretrain`."""
-        return self.pretrain(input_values, attention_mask, bool_masked_pos, num_items_in_batch)
+        return self.pretrain(input_values, attention_mask, bool_masked_pos, num_items_in_batch, mask_counts)
 
 
 class D2VAudioForCTC(D2VAudioPreTrainedModel):

@@ -77,6 +77,7 @@ class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
         labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
+        mask_counts: tuple[int, int] | None = None,
     ) -> D2VPreTrainingOutput:
         """See `pretrain`. `input_ids` are the whole text, and `token_type_ids` are not read.
 
@@ -88,7 +89,7 @@ class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
         if corrupted_ids is None and not self.config.drop_masked_tokens:
             seeds = draw_seeds(len(input_ids)) if bool_masked_pos is None else None
             corrupted_ids = corrupt(self.config, input_ids, mask, seeds)
-        return self.pretrain(input_ids, attention_mask, mask, num_items_in_batch, corrupted_ids)
+        return self.pretrain(input_ids, attention_mask, mask, num_items_in_batch, mask_counts, corrupted_ids)
 
 
 class D2VTextForSequenceClassification(D2VTextPreTrainedModel):

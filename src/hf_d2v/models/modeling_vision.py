@@ -85,9 +85,10 @@ class D2VVisionForPreTraining(D2VVisionPreTrainedModel, D2VForPreTraining):
         labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
+        mask_counts: tuple[int, int] | None = None,
     ) -> D2VPreTrainingOutput:
         """See `pretrain`."""
-        return self.pretrain(pixel_values, None, bool_masked_pos, num_items_in_batch)
+        return self.pretrain(pixel_values, None, bool_masked_pos, num_items_in_batch, mask_counts)
 
 
 class D2VVisionForImageClassification(D2VVisionPreTrainedModel):

@@ -31,8 +31,9 @@ class Selection(NamedTuple):
     valid: Tensor
 
     @classmethod
-    def of(cls, mask: Tensor) -> "Selection":
-        places = mask.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(mask.sum(1).max()))]
+    def of(cls, mask: Tensor, most: int | None = None) -> "Selection":
+        most = int(mask.sum(1).max()) if most is None else most
+        places = mask.argsort(dim=1, descending=True, stable=True)[:, : max(1, most)]
         return cls(places, mask.gather(1, places))
 
     def gather(self, x: Tensor) -> Tensor:

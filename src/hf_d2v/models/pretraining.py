@@ -109,6 +109,7 @@ class D2VForPreTraining(D2VPreTrainedModel):
         attention_mask: Tensor | None,
         mask: Tensor | None,
         num_items: Tensor | int | None,
+        counts: tuple[int, int] | None,
         corrupted: Tensor | None = None,
     ) -> D2VPreTrainingOutput:
         """Each modality's `forward`. It draws its own masks unless given `bool_masked_pos`, `[batch * views, tokens]`.
@@ -116,6 +117,8 @@ class D2VForPreTraining(D2VPreTrainedModel):
         `num_items` counts the masked positions of the whole optimizer step, if this batch is only a part of it.
         `Trainer` gets that from the collator's `labels`, and reports a validation loss for a `forward` that has
         `return_loss`; neither is read here. `corrupted` are inputs for the student that hide the masked tokens already.
+        `counts` are the masked positions of this batch, and the most that a view leaves unmasked. Given those, nothing
+        here waits for a GPU.
         """
         config, student = self.config, self.d2v
         if torch.is_grad_enabled():
@@ -129,14 +132,17 @@ class D2VForPreTraining(D2VPreTrainedModel):
         views = len(mask) // batch
         viewed = None if valid is None else valid.repeat_interleave(views, dim=0)
         mask = mask if viewed is None else mask & viewed
-        kept = Selection.of(~mask if viewed is None else viewed & ~mask) if config.drop_masked_tokens else None
+        masked, most_kept = counts or (int(mask.sum()), None)
+        kept = (
+            Selection.of(~mask if viewed is None else viewed & ~mask, most_kept) if config.drop_masked_tokens else None
+        )
         if corrupted is None:
             fill = 0.0 if student.mask_token is None else student.mask_token.to(x.dtype)
             x = torch.where(mask.view(batch, views, length, 1), fill, student.dropout(x)[:, None]).flatten(0, 1)
         else:
             x = student.dropout(student.frontend(corrupted, None)[0])
 
-        rows, places = mask.nonzero(as_tuple=True)
+        rows, places = mask.nonzero_static(size=masked).unbind(1)
         output = student.encoder(x, viewed, kept).output
         extra = config.num_class_tokens
         predictions = self.predictor(output[:, extra:], viewed, kept, rows * length + places, length)

@@ -14,11 +14,11 @@ MEL_SPREAD = 3.0  # about the standard deviation of a centred log-mel bin in spe
 AUDIOSET_MEAN, AUDIOSET_STD = -4.268, 4.569  # of Kaldi's filter bank, as EAT standardises it
 
 
-def mel_filters(config: D2VAudioConfig, fft_size: int) -> Tensor:
+def mel_filters(config: D2VAudioConfig, fft_size: int, device: torch.device) -> Tensor:
     """`[bins, frequencies]` triangles, evenly spaced on the HTK mel scale."""
     low, high = (math.log1p(frequency / 700) for frequency in config.mel_range)
-    mels = torch.log1p(torch.linspace(0, config.sampling_rate / 2, fft_size // 2 + 1) / 700)
-    centres = torch.arange(1, config.num_mel_bins + 1)[:, None]
+    mels = torch.log1p(torch.linspace(0, config.sampling_rate / 2, fft_size // 2 + 1, device=device) / 700)
+    centres = torch.arange(1, config.num_mel_bins + 1, device=device)[:, None]
     return (1 - ((mels - low) / (high - low) * (config.num_mel_bins + 1) - centres).abs()).clamp(min=0)
 
 
@@ -35,7 +35,7 @@ def log_mel(config: D2VAudioConfig, audio: Tensor, lengths: Tensor) -> tuple[Ten
             frames = frames - 0.97 * frames.roll(1, -1)  # the taper zeroes the sample that wraps round
         spectrum = torch.fft.rfft(frames * torch.hann_window(window, periodic=not kaldi, device=audio.device), size)
         power = spectrum.real.square() + spectrum.imag.square()
-        energy = linear(power, mel_filters(config, size).to(audio.device), None)
+        energy = linear(power, mel_filters(config, size, audio.device), None)
         valid = torch.arange(energy.shape[1], device=audio.device) * hop < lengths[:, None]
         if kaldi:
             mel = (energy.clamp(min=torch.finfo(torch.float32).eps).log() - AUDIOSET_MEAN) / (2 * AUDIOSET_STD)

@@ -16,9 +16,15 @@ _students: "weakref.WeakKeyDictionary[Teacher, nn.Module]" = weakref.WeakKeyDict
 _stepping: "weakref.WeakSet[torch.optim.Optimizer]" = weakref.WeakSet()
 
 
-def ema_decay(config: D2VConfig, update: int) -> float:
-    progress = min(update / config.ema_anneal_end_step, 1) if config.ema_anneal_end_step else 1
-    return config.ema_decay + (config.ema_end_decay - config.ema_decay) * progress
+def ema_rate(config: D2VConfig, update: Tensor) -> Tensor:
+    """One minus the decay, which fp32 could not tell from 1 precisely enough."""
+    progress = (update / config.ema_anneal_end_step).clamp(max=1) if config.ema_anneal_end_step else update**0
+    return (1 - config.ema_decay) * (1 - progress) + (1 - config.ema_end_decay) * progress
+
+
+def _local(weight: Any) -> Tensor:
+    """Student and teacher are sharded alike, if at all, so each process averages its own shards."""
+    return weight.to_local() if hasattr(weight, "to_local") else weight
 
 
 class Teacher(nn.Module):
@@ -64,20 +70,18 @@ class Teacher(nn.Module):
         self._moved_by_optimizer = False
 
     @torch.no_grad()
-    def _move(self, student: nn.Module) -> None:
+    def _move(self, student: nn.Module, skipped: Tensor | None = None) -> None:
+        """`skipped` is 1 if the optimizer changed nothing. It stays on the device, so that no GPU is waited for."""
         self._ever_moved = True
-        self.num_updates += 1
-        shared = tuple(f"{name}." for name in self.config.teacher_shares)
+        moved = 1 if skipped is None else (skipped.reshape(()) == 0).to(self.num_updates)
+        self.num_updates += moved
+        rate, shared = moved * ema_rate(self.config, self.num_updates), [f"{x}." for x in self.config.teacher_shares]
         sources = dict(student.named_parameters())
-        averaged, towards = list[Tensor](), list[Tensor]()
         for name, weight in self.named_parameters():
-            if f"{name}.".startswith(shared):
-                weight.copy_(sources[name])
+            if f"{name}.".startswith(tuple(shared)):
+                _local(weight).copy_(_local(sources[name]))
             else:
-                averaged.append(weight)
-                towards.append(sources[name].float())
-        if averaged:
-            torch._foreach_lerp_(averaged, towards, 1 - ema_decay(self.config, int(self.num_updates)))
+                _local(weight).lerp_(_local(sources[name]).float(), rate)
 
     def follow(self, student: nn.Module) -> None:
         """From now on, moves after each step of a `torch.optim` optimizer that holds the student's weights."""
@@ -89,7 +93,7 @@ class Teacher(nn.Module):
         self._moved_by_optimizer = False
         if self._ever_moved or (weight := _first_trainable(student)) is None:
             return
-        self._student_values.add(float(weight.detach().double().abs().sum()))
+        self._student_values.add(float(_local(weight.detach()).double().abs().sum()))
         # One or two changes may be a checkpoint being loaded.
         if len(self._student_values) > 3:
             raise RuntimeError(
@@ -113,11 +117,9 @@ def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     if optimizer not in _stepping:  # a subclass's step that wraps its parent's
         return
     _stepping.remove(optimizer)
-    # A fused optimizer is called even when the fp16 scaler has found an overflow; it then changes nothing.
-    if getattr(optimizer, "found_inf", None):
-        return
     for teacher, student in list(_students.items()):
         weight = _first_trainable(student)
         if any(held is weight for group in optimizer.param_groups for held in group["params"]):
-            teacher._move(student)
+            # A fused optimizer is called even when a gradient is not finite; it then changes nothing.
+            teacher._move(student, getattr(optimizer, "found_inf", None))
             teacher._moved_by_optimizer = True

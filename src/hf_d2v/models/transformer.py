@@ -37,11 +37,13 @@ class Block(GradientCheckpointingLayer):
         self.attention_scale, self.output_scale = (
             nn.Parameter(torch.empty(width)) if config.layer_scale_init_value else None for _ in range(2)
         )
-        self.attention_bias = attention_bias  # its own; the encoder adds it to the shared one
+        self.attention_bias = attention_bias  # its own, beside the encoder's
         self.dropout = Dropout(config.hidden_dropout)
         self.activation_dropout = Dropout(config.activation_dropout)
 
-    def forward(self, x: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, bias: Tensor | None, places: Tensor, length: int) -> tuple[Tensor, Tensor]:
+        if self.attention_bias:
+            bias = self.attention_bias(places, length) + (0 if bias is None else bias)
         x, _, attended = self._residual(x, bias, self._attend, self.attention_norm, self.attention_scale)
         x, summed, fed = self._residual(x, None, self._feed, self.output_norm, self.output_scale)
         return x, {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": x}[self.config.target_feature]
@@ -141,11 +143,13 @@ class Encoder(nn.Module):
         for depth, layer in enumerate(self.layers):
             if self.training and config.layerdrop and torch.rand(()) < config.layerdrop:
                 # Distributed training waits for a gradient of every weight, so a skipped block gets zeros.
-                unused = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
-                x = x + 0 * sum(weight.view(-1)[0] for weight in unused)
+                if hasattr(layer, "unshard"):  # the other processes need this one's share of its weights
+                    x = x + 0 * layer(x, bias, places, length)[0]
+                else:
+                    unused = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
+                    x = x + 0 * sum(weight.view(-1)[0] for weight in unused)
             else:
-                own = layer.attention_bias(places, length) if layer.attention_bias else None
-                x, feature = layer(x, bias if own is None else own if bias is None else own + bias)
+                x, feature = layer(x, bias, places, length)
                 if depth >= len(self.layers) - top_features:
                     features.append(feature[:, extra:])
             if output_hidden_states:

@@ -24,6 +24,7 @@ class Settings(BaseModel):
     eval_split: str | None = None
     eval_fraction: BelowOne = 0
     data_dir: str | None = None
+    data_weights: list[PositiveFloat] = []
     max_skipped_fraction: Share = 0.25
 
     # Optimisation. A recipe gives steps or epochs. Warm-up, hold and head-only steps are shares of the run below 1.
@@ -81,7 +82,7 @@ class Audio(BaseModel):
     start_column: str | None = None
     end_column: str | None = None
     min_seconds: NonNegativeFloat = 0
-    max_seconds: PositiveFloat = 20
+    max_seconds: Annotated[float, Field(gt=0, le=600)] = 20
     speed_perturbation: BelowOne = 0
     time_shift: bool = False
     gain_db: NonNegativeFloat = 0
@@ -129,6 +130,12 @@ class Text(Counted):
 
 class Pretrain(Settings):
     keep_objective: bool = False  # take masks, head and targets from the starting model, and not only its encoder
+    streaming: bool = False
+    shuffle_buffer: PositiveInt = 10_000
+    allow_data_change: bool = False
+    fsdp: bool = False
+    probe_data: str | None = None
+    probe_label_column: str | None = None
     # A run stops when a spread stays below its minimum after `collapse_check_after` steps.
     collapse_check_after: NonNegativeInt = 5000
     min_target_std: NonNegativeFloat = 0.1
@@ -183,4 +190,5 @@ MAY_CHANGE = {
     *("gradient_checkpointing", "torch_compile", "use_cpu", "dataloader_num_workers", "logging_steps", "eval_steps"),
     *("eval_strategy", "save_steps", "save_total_limit", "report_to", "disable_tqdm", "push_to_hub", "hub_model_id"),
     *("hub_private_repo", "collapse_check_after", "min_target_std", "min_prediction_std", "min_between_clips_std"),
+    *("probe_data", "probe_label_column", "allow_data_change", "fsdp"),
 }

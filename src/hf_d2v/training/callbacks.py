@@ -1,4 +1,4 @@
-"""What `Trainer` does beside training: it warms up the head, and records the run."""
+"""What `Trainer` does beside training: it warms up the head, records the run, and keeps it safe."""
 
 import logging
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from ..errors import RunStopped
+from .interruption import Interruption
+from .optimization import BadSteps, skip_unless_finite
 from .progress import Progress
+from .run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -35,18 +37,13 @@ class Reporter(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
         state.compute_steps(args, state.max_steps)  # a resumed `Trainer` would keep its old intervals
 
-    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.progress.step()
         if state.global_step == state.max_steps:
             control.should_evaluate = control.should_save = True
         # The best checkpoint can be kept only if each score has its checkpoint.
         control.should_save |= control.should_evaluate
         control.should_log |= control.should_evaluate
-        # Before any save, so that broken weights never replace a sound checkpoint.
-        if (control.should_log or control.should_save) and not all(w.isfinite().all() for w in model.parameters()):
-            raise RunStopped(
-                f"the weights are not finite at step {state.global_step}; start again with a lower --learning_rate"
-            )
         self.evaluating = control.should_evaluate
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
@@ -68,3 +65,32 @@ class Reporter(TrainerCallback):
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self.progress.bar.close()
+
+
+class Safeguards(TrainerCallback):
+    """As in pretraining: seeded steps, none taken on a gradient that is not finite, and checkpoints that are whole."""
+
+    def __init__(self, run: Run, optimizer: Any, interruption: Interruption) -> None:
+        self.run, self.optimizer, self.interruption = run, optimizer, interruption
+        self.bad_steps = BadSteps(run.settings)
+
+    def on_step_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        self.run.hardware.seed(state.global_step + 1)
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        norm = torch.nn.utils.get_total_norm([w.grad for w in model.parameters() if w.grad is not None], foreach=True)
+        self.bad_steps.add(state.global_step + 1, norm)
+        if not args.fp16:  # its scaler does so itself
+            skip_unless_finite(self.optimizer, norm)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.interruption.requested():
+            control.should_save = control.should_training_stop = True
+        if control.should_log or control.should_save:
+            control.should_save &= self.bad_steps.check() or control.should_training_stop
+        if control.should_save:
+            args.output_dir = str(self.run.folder.checkpoints.scratch)
+
+    def on_save(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        args.output_dir = str(self.run.folder.path)
+        self.run.folder.commit(state.global_step, state.best_global_step)

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from ..data.collators import D2VDataCollatorForClassification
 from ..data.corpus import Corpus
 from ..data.label_cells import infer_problem, read_labels
 from ..data.labels import LabelSet
-from ..data.loading import load_corpus
 from ..data.mixing import Mixing
 from ..errors import UserError
 from ..metrics.classification import HEADLINES, classification_scores, describe
@@ -27,7 +25,7 @@ logger = logging.getLogger(__name__)
 class ClassificationTask:
     def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
         settings, config = run.settings, run.config
-        corpora = run.read(load_corpus, data, eval_data, labelled=True)
+        corpora = run.corpora(data, eval_data, labelled=True)
         problem = config.problem_type or infer_problem(corpora[0])
         _check(settings, problem, config.modality)
         corpora = run.usable([read_labels(corpus, problem) for corpus in corpora])
@@ -46,7 +44,7 @@ class ClassificationTask:
 
         corpora = [labels.require_known(corpus) for corpus in corpora]
         texts = (corpora[0].input(item) for item in corpora[0].items) if config.modality == "text" else ()
-        inputs = run.inputs(list(chain.from_iterable([text] if isinstance(text, str) else text for text in texts)))
+        inputs = run.inputs([text.strip()] if isinstance(text, str) else [*map(str.strip, text)] for text in texts)
         if config.modality == "text":
             config.reads_pairs = not isinstance(corpora[0].inputs[0], str)
             if any(isinstance(corpus.inputs[0], str) == config.reads_pairs for corpus in corpora):
@@ -56,7 +54,7 @@ class ClassificationTask:
             longest = max(clip.size for clip in corpora[0].items)
             config.window_seconds = run.recipe.model.get("window_seconds") or min(settings.max_seconds, longest)
             corpora[0] = _in_windows(corpora[0], settings.max_seconds)
-        self.data, self.processor = RunData(corpora, inputs, settings, run.folder.path, labels), inputs.processor
+        self.data, self.processor = RunData(corpora, inputs, run, labels), inputs.processor
         self.collator = D2VDataCollatorForClassification(config, self.processor)
         self.metrics = ClassificationMetrics(config, settings.metric_for_best_model)
         options = settings.mixup_prob, settings.mixup_alpha, settings.cutmix_alpha, settings.label_smoothing_factor

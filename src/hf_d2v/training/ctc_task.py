@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..data.collators import D2VDataCollatorForCTC
 from ..data.corpus import Item
-from ..data.loading import load_corpus
 from ..data.processors import load_tokenizer
 from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed, spells
 from ..errors import UserError
@@ -31,11 +30,11 @@ class CTCTask:
         inherited: Any = run.start.processor if run.start and run.start.head in RECOGNISERS else None
         chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
         rules = replace(TextRules.of(inherited.tokenizer) if inherited else TextRules(), **chosen)
-        if run.folder.checkpoint and (run.folder.checkpoint / "vocab.json").exists():  # made under its own rules
+        if run.folder.checkpoint and run.folder.record["identity"].get("text_case"):  # made under its own rules
             rules = TextRules.of(load_tokenizer(run.folder.checkpoint))
         fault = partial(_fault, config, rules, settings.max_seconds)
-        corpora = run.usable([c.without(fault) for c in run.read(load_corpus, data, eval_data, transcribed=True)])
-        self.data = RunData(corpora, run.inputs(), settings, run.folder.path)
+        corpora = run.usable([c.without(fault) for c in run.corpora(data, eval_data, transcribed=True)])
+        self.data = RunData(corpora, run.inputs(), run)
         self.data.train.min_samples = partial(_samples_needed, config, rules)
 
         if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it has heard
@@ -60,8 +59,10 @@ class CTCTask:
 
 
 def _fault(config: Any, rules: TextRules, max_seconds: float, clip: Item) -> str | None:
-    if clip.size > max_seconds:
-        return f"longer than --max_seconds {max_seconds:g}"
+    return f"longer than --max_seconds {max_seconds:g}" if clip.size > max_seconds else unspellable(config, rules, clip)
+
+
+def unspellable(config: Any, rules: TextRules, clip: Item) -> str | None:
     if config.num_frames(round(clip.size * config.sampling_rate)) < frames_needed(rules(clip.text)):
         return "too short to spell its transcript"
     return None

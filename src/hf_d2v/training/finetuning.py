@@ -10,12 +10,13 @@ from transformers import PrinterCallback, Trainer, TrainingArguments, set_seed
 from ..data.batching import MicroBatches
 from ..hub.loading import open_model
 from ..models.registry import model_classes
-from .callbacks import HeadFirst, Reporter
+from .callbacks import HeadFirst, Reporter, Safeguards
 from .classification_task import ClassificationTask
 from .ctc_task import CTCTask
+from .interruption import Interruption, Shielded
 from .optimization import make_optimizer, rate_factor
 from .progress import Progress
-from .run import Run
+from .run import Run, open_run
 
 logger = logging.getLogger(__name__)
 HEAD_WEIGHTS = ("lm_head.", "speller.", "classifier", "projector.", "attention.", "layer_weights")
@@ -33,18 +34,15 @@ def finetune(
 
     With validation data the result is the checkpoint that scores best; without, the last one.
     """
-    run = Run("finetune", recipe, output_dir, model, overrides)
-    task = (ClassificationTask if run.recipe.head == "classifier" else CTCTask)(run, data, eval_data)
-    run.identify(task.data)
-    with run.folder.claim(task.data.skips.start):
-        if not run.folder.finished:
+    with open_run("finetune", recipe, output_dir, model, overrides) as run:
+        task = (ClassificationTask if run.recipe.head == "classifier" else CTCTask)(run, data, eval_data)
+        if run.begin(task.data):
             set_seed(run.settings.seed)
             network = _network(run, task.keeps_head)
             if run.settings.freeze_encoder:
                 network.freeze_base_model()
             scores = _train(network, run, task)
             run.finish(network, task.processor, task.data, scores)
-    run.share()
 
 
 def _network(run: Run, keeps_head: bool) -> Any:
@@ -68,17 +66,14 @@ def _network(run: Run, keeps_head: bool) -> Any:
 def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
     """Returns the validation scores of the weights that `model` ends up with."""
     settings, hardware, folder, data, metrics = run.settings, run.hardware, run.folder, task.data, task.metrics
-    accumulation = hardware.accumulation(data)
-    parts = accumulation * hardware.processes
-    step = data.amount(data.plan.step_size)
-    logger.info("Fine-tuning on %s, on %s: %s a step, in %d micro-batches.", data, hardware, step, parts)
-    head_only = settings.count(settings.head_only_steps) if run.start else 0
+    accumulation, head_only = run.fit(model, data, task.collator, "Fine-tuning"), run.head_only_steps
+    parts, interruption = accumulation * hardware.processes.count, Interruption(hardware.processes)
     if head_only >= settings.max_steps:
         logger.warning("Only the head will learn: --head_only_steps %d covers the whole run.", head_only)
     evaluated = data.validation or data.sample
     evaluated.corpus.items.sort(key=lambda item: -item.size)
-    fitting = hardware.micro_batch(data) // max(evaluated.sizes())
-    passed_on = {"max_steps", "max_grad_norm", "seed", "logging_steps", "eval_steps", "save_steps", "save_total_limit"}
+    fitting = 2 * data.step_size / parts // max(evaluated.sizes())  # with no backward pass, twice as much fits
+    passed_on = {"max_steps", "max_grad_norm", "seed", "logging_steps", "eval_steps", "save_steps"}
     arguments = TrainingArguments(
         folder.path,
         **settings.model_dump(include={*passed_on, "report_to"}),
@@ -101,27 +96,31 @@ def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
         disable_tqdm=True,
     )
     arguments._n_gpu = min(1, arguments.n_gpu)  # several GPUs mean several processes, never `DataParallel`
-    hardware.prepare(model)
     optimizer = make_optimizer(model, settings)
     trainer = Trainer(
         model,
         arguments,
-        data_collator=task.collator,
+        data_collator=Shielded(task.collator, interruption.is_open),
         train_dataset=MicroBatches(data.train, data.plan, settings.max_steps, parts, task.mixing),
         eval_dataset=data.validation or {"train": data.sample},
         processing_class=task.processor,
         compute_metrics=metrics,
         preprocess_logits_for_metrics=getattr(metrics, "best_labels", None),
         optimizers=(optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(settings, step))),
-        callbacks=[HeadFirst(model.d2v, head_only), Reporter(Progress(folder, data, "Fine-tuning"), metrics)],
+        callbacks=[
+            HeadFirst(model.d2v, head_only),
+            Reporter(Progress(folder, data, "Fine-tuning"), metrics),
+            Safeguards(run, optimizer, interruption),
+        ],
     )
     trainer.remove_callback(PrinterCallback)
-    trainer.train(resume_from_checkpoint=folder.checkpoint and str(folder.checkpoint))
+    with interruption:
+        trainer.train(resume_from_checkpoint=folder.checkpoint and str(folder.checkpoint))
     if not data.validation:
         return {}
-    hardware.state.wait_for_everyone()
-    best = trainer.state.best_global_step
-    model.load_state_dict(open_model(folder.path / f"checkpoint-{best}").weights)
-    logger.info("Keeping step %d, which has the best validation score.", best)
-    (line,) = (line for line in trainer.state.log_history if line["step"] == best and "eval_rank" in line)
-    return {name.removeprefix("eval_"): value for name, value in line.items()}
+    scored = [line for line in trainer.state.log_history if "eval_rank" in line]
+    scored.sort(key=lambda line: line["eval_rank"])
+    best = hardware.processes.on_main(lambda: next(x for x in scored if not folder.checkpoints.fault(x["step"])))
+    model.load_state_dict(open_model(folder.checkpoints.path(best["step"])).weights)
+    logger.info("Keeping step %d, which has the best validation score.", best["step"])
+    return {name.removeprefix("eval_"): value for name, value in best.items()}

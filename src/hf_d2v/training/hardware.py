@@ -1,19 +1,21 @@
 """Fits a run to the machine: device, precision, micro-batches, loader workers and the allocator."""
 
 import ctypes
-import math
 import os
 import platform
 from typing import Any
 
+import numpy as np
+import psutil
 import torch
-from accelerate import PartialState
+from torch import Tensor
 
 from ..errors import UserError
 from ..models.kernels import fast_bf16
-from .run_data import RunData
+from .processes import Processes
 
-CPU_ACTIVATION_BYTES = 6 * 2**30  # larger micro-batches are no faster there
+CPU_ACTIVATION_BYTES = 4 * 2**30  # larger micro-batches are no faster there
+ACTIVATION_SHARE = 0.6  # of the free memory. The rest is for the teacher's features, temporaries and fragmentation
 
 
 def keep_freed_memory() -> None:
@@ -29,27 +31,38 @@ def keep_freed_memory() -> None:
 
 class Hardware:
     def __init__(self, settings: Any) -> None:
-        self.settings = settings
-        # Unless told that it is on a CPU, Accelerate runs the processes of `torchrun` as independent copies.
-        self.on_cpu = settings.use_cpu or not torch.cuda.is_available()
-        self.state = PartialState(cpu=self.on_cpu)
-        self.device, self.processes = self.state.device, self.state.num_processes
-        if int(os.environ.get("WORLD_SIZE", 1)) != self.processes:
-            raise UserError("the launched processes did not join one run; start them with torchrun")
+        self.settings, self.on_cpu = settings, settings.use_cpu or not torch.cuda.is_available()
+        # Accelerate would shard the model in its own way on GPUs, and silently not at all on CPUs.
+        by_launcher = os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
+        if by_launcher and not hasattr(settings, "fsdp"):
+            raise UserError("FSDP is for pretraining; fine-tune with a DDP configuration of Accelerate")
+        self.processes = processes = Processes(self.on_cpu)
+        self.device = processes.device
+        self.sharded = processes.count > 1 and (by_launcher or getattr(settings, "fsdp", False))
 
-        if settings.fp16 and (self.on_cpu or settings.bf16):
-            raise UserError("--fp16 needs a GPU, and cannot be combined with --bf16")
+        if settings.fp16 and (self.on_cpu or settings.bf16 or self.sharded):
+            raise UserError("--fp16 needs a GPU, and cannot be combined with --bf16 or --fsdp")
         bf16 = fast_bf16(self.device) if settings.bf16 is None else settings.bf16
         self.precision = "fp16" if settings.fp16 else "bf16" if bf16 else "no"
 
         # On a CPU the workers take their cores from the arithmetic, so a small machine gets none.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-        cores //= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1) // processes.on_node
         workers = min(8, cores // 8 if self.on_cpu else max(1, cores - 1))
         self.workers = workers if settings.dataloader_num_workers is None else settings.dataloader_num_workers
 
     def __str__(self) -> str:
-        return f"{self.processes} x {self.device.type} in {'fp32' if self.precision == 'no' else self.precision}"
+        name = "cpu" if self.on_cpu else torch.cuda.get_device_name(self.device)
+        precision = "fp32" if self.precision == "no" else self.precision
+        return f"{self.processes.count} x {name} in {precision}{', sharded' * self.sharded}"
+
+    def autocast(self) -> torch.autocast:
+        dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype, enabled=self.precision != "no")
+
+    def seed(self, step: int) -> None:
+        """Seeding each step makes dropout the same after a resume, with no generator state to save."""
+        seeds = np.random.SeedSequence([self.settings.seed, step, self.processes.rank])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
 
     def prepare(self, model: Any) -> None:
         if self.settings.gradient_checkpointing and model.config.is_transformer:
@@ -59,31 +72,23 @@ class Hardware:
             for module in model.modules():
                 if type(module).__name__ in model._no_split_modules:
                     module.compile(dynamic=True)
-        model.to(self.device)
 
-    def micro_batch(self, data: RunData, views: int = 1) -> float:
-        """How much fits at once, in the units of the data's plan."""
-        if self.settings.micro_batch:
-            return self.settings.micro_batch
-        memory = CPU_ACTIVATION_BYTES if self.on_cpu else torch.cuda.get_device_properties(self.device).total_memory / 2
-        return data.plan.sizes.max() * memory / _activation_bytes(data.inputs.config, data.train.most_tokens(), views)
+    def examples_that_fit(self, model: Any, pair: dict[str, Tensor]) -> float:
+        """By what a trial pass over two of the largest examples would keep for its backward pass."""
+        sizes: list[int] = []
+        layerdrop, model.config.layerdrop = model.config.layerdrop, 0
+        hooks = torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.nbytes), lambda x: x)
+        with torch.random.fork_rng([] if self.on_cpu else [self.device]), self.autocast(), hooks:
+            model.train()(**{name: tensor.to(self.device) for name, tensor in pair.items()})
+        model.config.layerdrop = layerdrop
 
-    def accumulation(self, data: RunData, views: int = 1) -> int:
-        """How many micro-batches each process takes to get through a step."""
-        fitting = math.ceil(data.plan.step_size / self.processes / self.micro_batch(data, views))
-        return self.settings.gradient_accumulation_steps or fitting
-
-
-def _activation_bytes(config: Any, tokens: float, views: int) -> float:
-    """A generous estimate of what the backward pass holds for one example."""
-    kept = 1 - config.mask_prob if config.drop_masked_tokens and views > 1 else 1
-    block = 14 * config.hidden_size + 3 * config.intermediate_size + 3 * config.num_attention_heads * kept * tokens
-    unfolded = config.decoder_kernel if config.decoder_groups == 1 else 0
-    convolutions, frontend = (4 + unfolded) * config.decoder_layers * config.decoder_size + 4 * config.hidden_size, 0
-    if config.modality == "audio" and not config.is_grid:
-        convolutions += 4 * config.num_conv_pos_embeddings * config.hidden_size
-        bins = 1 if config.is_transformer else config.num_mel_bins
-        frontend = sum(
-            3 * bins * width * math.prod(config.conv_stride[i + 1 :]) for i, width in enumerate(config.conv_dim)
-        )
-    return 4 * tokens * (frontend + views * (convolutions + kept * config.num_hidden_layers * block))
+        # Still to come are the gradients and Adam's two moments, of which sharding leaves a part.
+        state = 3 * sum(weight.nbytes for weight in model.parameters() if weight.requires_grad)
+        state //= self.processes.count if self.sharded else 1
+        if self.on_cpu:
+            free = psutil.virtual_memory().available / self.processes.on_node
+        else:
+            torch.cuda.empty_cache()
+            free = torch.cuda.mem_get_info(self.device)[0]
+        room = min(ACTIVATION_SHARE * (free - state), CPU_ACTIVATION_BYTES if self.on_cpu else free)
+        return max(1, 2 * room / max(1, sum(sizes)))

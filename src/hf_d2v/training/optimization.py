@@ -1,4 +1,4 @@
-"""The optimizer, and its rate at each step."""
+"""The optimizer, its rate at each step, and the steps that it must skip."""
 
 import logging
 import math
@@ -7,8 +7,12 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+from torch import Tensor
+
+from ..errors import RunStopped
 
 logger = logging.getLogger(__name__)
+MAX_BAD_STEPS = 20  # in a row
 
 
 def peak_rate(name: str, config: Any, settings: Any) -> float:
@@ -54,3 +58,33 @@ def rate_factor(settings: Any, step: int) -> float:
         return (final or 0.01) ** progress
     remaining = (1 + math.cos(math.pi * progress)) / 2 if shape == "cosine" else 1 - progress
     return final + (1 - final) * remaining
+
+
+def skip_unless_finite(optimizer: Any, norm: Tensor) -> None:
+    """The flag by which the fp16 scaler makes a fused optimizer do nothing. All processes have the same norm."""
+    optimizer.found_inf = (~norm.isfinite()).float()
+
+
+class BadSteps:
+    """Keeps each step's gradient norm on its device until asked, and stops a run that only skips."""
+
+    def __init__(self, settings: Any) -> None:
+        self.limit, self.in_a_row = min(MAX_BAD_STEPS, max(2, settings.max_steps // 2)), 0
+        self.norms: dict[int, Tensor] = {}
+
+    def add(self, step: int, norm: Tensor) -> None:
+        self.norms[step] = norm
+
+    def check(self) -> bool:
+        """Whether the weights are sound. Those that keep failing must not take the place of a checkpoint."""
+        norms, self.norms = self.norms, {}
+        for step, norm in zip(norms, torch.stack([*norms.values()]).tolist(), strict=True):
+            self.in_a_row = 0 if math.isfinite(norm) else self.in_a_row + 1
+            if self.in_a_row >= self.limit:
+                raise RunStopped(
+                    f"the gradient was not finite in {self.limit} steps in a row, up to step {step}; "
+                    "start again with a lower --learning_rate"
+                )
+            if self.in_a_row:
+                logger.warning("Skipped step %d: its gradient is not finite.", step)
+        return self.in_a_row < 2

@@ -1,18 +1,27 @@
 """Sets up a pretraining run from a recipe."""
 
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from transformers import set_seed
 
-from ..data.loading import list_rows, load_corpus
-from ..data.packing import pack
+from ..data.corpus import Corpus
+from ..data.loading import make_corpus
+from ..data.packing import chunks, pack
+from ..data.sources import Listing
+from ..data.streaming import Source
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..models.registry import model_classes
 from .loop import PretrainingLoop
-from .run import Run
-from .run_data import RunData
+from .probe import Probe
+from .run import Run, open_run
+from .run_data import RunData, StreamedData
+
+STREAM_SAMPLE = 256  # examples from the beginning of each stream, which stand for it until the run starts
+TOKENIZER_CHUNKS = 1000  # of a stream's rows, to train a tokenizer on
 
 
 def pretrain(
@@ -25,30 +34,56 @@ def pretrain(
 ) -> None:
     """Pretrains by `recipe` and leaves the model in `output_dir`. The same call again resumes.
 
-    `model` is a model to start from, which keeps its architecture. `overrides` replace the recipe's values.
+    `data` may be a list of sources. `model` is a model to start from, which keeps its architecture. `overrides`
+    replace the recipe's values.
     """
-    run = Run("pretrain", recipe, output_dir, model, overrides)
-    if not run.config.is_transformer:
-        raise UserError("a crnn is not pretrained; train it from scratch with `hf-d2v finetune`")
-    run_data = _read(run, data, eval_data)
-    run.identify(run_data)
-    with run.folder.claim(run_data.skips.start):
-        if not run.folder.finished:
+    with open_run("pretrain", recipe, output_dir, model, overrides) as run:
+        if not run.config.is_transformer:
+            raise UserError("a crnn is not pretrained; train it from scratch with `hf-d2v finetune`")
+        run_data = read(run, data, eval_data)
+        probe = Probe(run_data.inputs, run.settings) if run.settings.probe_data else None
+        if run.begin(run_data):
             set_seed(run.settings.seed)
             network = _network(run)
-            PretrainingLoop(network, run, run_data).run()
+            PretrainingLoop(network, run, run_data, probe).train()
+            if run.hardware.sharded and run.hardware.processes.is_main:
+                network = open_model(run.folder.checkpoints.path(run.settings.max_steps)).load()
             run.finish(network, run_data.inputs.processor, run_data)
-    run.share()
 
 
-def _read(run: Run, data: Any, eval_data: Any) -> RunData:
-    if run.config.modality == "text":
-        parts = [(name, list(listing.cells.values())) for name, listing in run.read(list_rows, data, eval_data)]
-        inputs = run.inputs(*parts[0][1])
-        corpora = [pack(*part, inputs.processor, run.config, inputs.processor.model_max_length) for part in parts]
-    else:
-        corpora, inputs = run.read(load_corpus, data, eval_data), run.inputs()
-    return RunData(run.usable(corpora), inputs, run.settings, run.folder.path)
+def read(run: Run, data: Any, eval_data: Any) -> RunData:
+    settings, config = run.settings, run.config
+    if settings.streaming and (settings.eval_fraction or not settings.max_steps):
+        raise UserError(
+            "a stream has no known length, so give --max_steps, and --eval_data in place of --eval_fraction"
+        )
+    parts = run.list_rows(data, eval_data, streaming=settings.streaming)
+    inputs = run.inputs(chain.from_iterable(_texts(listing) for _, listing in parts[0]))
+
+    def convert(name: str, listing: Listing) -> Corpus:
+        if config.modality != "text":
+            return run.long_enough(make_corpus(name, listing, config.modality))
+        tokenizer = inputs.processor
+        return pack(name, list(listing.cells.values()), tokenizer, config, tokenizer.model_max_length, listing.passing)
+
+    source = partial(Source, convert=convert, settings=settings, sampling_rate=getattr(config, "sampling_rate", 0))
+    corpora = [
+        Corpus.joined([source(*each).head(most) if each[1].shards else convert(*each) for each in part])
+        for part, most in zip(parts, (STREAM_SAMPLE, settings.shuffle_buffer), strict=False)
+    ]
+    if not settings.streaming:
+        return RunData(run.usable(corpora), inputs, run)
+    if whole := [name for name, listing in parts[0] if not listing.shards]:
+        raise UserError(f"{whole[0]} cannot be streamed; --streaming is for Parquet, WebDataset, text and Hub data")
+    # The beginning of a stream is no fair sample of it, so only whole buffers are held to the limit on skips.
+    corpora = [corpora[0].account(1), *run.usable(corpora[1:])]
+    return StreamedData(corpora, inputs, run, [source(*each) for each in parts[0]])
+
+
+def _texts(listing: Listing) -> Any:
+    streamed = (chunk for shard in listing.shards for chunk in shard() if isinstance(chunk, Listing))
+    for rows in islice(streamed, TOKENIZER_CHUNKS) if listing.shards else [listing]:
+        yield from chunks(*rows.cells.values())
 
 
 def _network(run: Run) -> Any:

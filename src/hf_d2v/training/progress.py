@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from accelerate.tracking import get_available_trackers
@@ -29,7 +31,7 @@ class Progress:
 
     def __init__(self, folder: RunFolder, data: RunData, title: str) -> None:
         self.folder, self.data, settings = folder, data, folder.settings
-        self.silent = settings.disable_tqdm or not folder.state.is_main_process
+        self.silent = settings.disable_tqdm or not folder.processes.is_main
         self.bar = tqdm(
             desc=title, total=settings.max_steps, initial=folder.step, unit="step", disable=self.silent or None
         )
@@ -39,15 +41,22 @@ class Progress:
     def step(self) -> None:
         self.bar.update()
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For work that the logged speed is not to include."""
+        start = time.perf_counter()
+        yield
+        self._since = self._since[0], self._since[1] + time.perf_counter() - start
+
     def log(self, step: int, values: dict[str, Any]) -> dict[str, Any]:
         """Writes a line of `log.jsonl` and returns it."""
         now, total = time.perf_counter(), self.folder.settings.max_steps
         rate = (step - self._since[0]) / (now - self._since[1])
         self._since = step, now
         data = self.data
-        speed, unit = rate * data.plan.step_size, "audio_second" if data.is_audio else data.noun
-        record = {"step": step, **values, "epoch": step / data.plan.steps_per_epoch}
-        record |= {f"{unit}s_per_second": speed, f"skipped_{data.noun}s": data.skips.count()}
+        speed, unit = rate * data.step_size, "audio_second" if data.is_audio else data.noun
+        record = {"step": step, **values, "epoch": data.epoch(step)}
+        record |= {f"{unit}s_per_second": speed, f"skipped_{data.noun}s": len(data.skips.known())}
         self.folder.log(record)
 
         status = f"loss {values['loss']:.3f}, {data.amount(speed)}/s"

@@ -1,90 +1,161 @@
-"""The training and validation examples of a run, and its record of those it had to skip."""
+"""The training and validation examples of a run, and which of them each process gets at each step."""
 
-import json
-import logging
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from ..data.batching import BatchPlan
-from ..data.corpus import Corpus, Skip
-from ..data.examples import EXAMPLES
+import numpy as np
+
+from ..data.batching import BatchPlan, MicroBatches, share
+from ..data.corpus import Corpus
+from ..data.examples import EXAMPLES, Examples
 from ..data.labels import LabelSet
-from ..files import append_json
+from ..data.streaming import Source, Stream
+from ..errors import UserError
+from .skips import SkipLog
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from .run import Run
+
+MANY = 50_000  # items, from which it pays to pack them for the loader's workers
 
 
 class RunData:
     """`corpora` are the training part and, if there is one, the validation part."""
 
-    def __init__(
-        self, corpora: Sequence[Corpus], inputs: Any, settings: Any, folder: Path, labels: LabelSet | None = None
-    ) -> None:
-        train, self.inputs = corpora[0], inputs
-        self.skips = SkipLog(folder / "skipped.jsonl", corpora, settings.max_skipped_fraction)
-        plain = EXAMPLES[inputs.config.modality](train, inputs, settings, self.skips, labels)
-        self.train = replace(plain, training=True)
+    def __init__(self, corpora: Sequence[Corpus], inputs: Any, run: "Run", labels: LabelSet | None = None) -> None:
+        self.inputs, self.settings, self.processes = inputs, run.settings, run.hardware.processes
+        self.noun, self.is_audio = corpora[0].noun, inputs.role == "audio"
+        train, held = corpora[0], corpora[1].fingerprint() if corpora[1:] else None
+        self.identity = {"data": train.fingerprint(), "validation data": held}
+        total, self.summary = sum(item.size for item in train.items), f"{len(train):,} {self.noun}s"
+        if self.is_audio:
+            self.summary += f" ({total / 60:.1f} min)" if total < 7200 else f" ({total / 3600:,.1f} h)"
+        elif inputs.role == "text":
+            self.summary += f" ({total:,.0f} tokens)"
+        if self.is_audio and run.recipe.task == "pretrain":
+            seconds = self.settings.max_seconds
+            corpora = [replace(c, items=[x for item in c.items for x in item.windows(seconds)]) for c in corpora]
+            train = corpora[0]
+
+        self.skips = SkipLog(run.folder.path / "skipped.jsonl", corpora, self.settings.max_skipped_fraction)
+        plain = EXAMPLES[inputs.config.modality](train, inputs, self.settings, self.skips, labels)
         self.validation = replace(plain, corpus=corpora[1]) if corpora[1:] else None
         self.sample = replace(plain, corpus=train.spread(16))  # for monitors to look at
-        weights = labels.balancing_weights(train.items) if labels and settings.balanced_sampling else None
-        self.plan = BatchPlan(plain.sizes(), settings.step_size, settings.seed, plain.lengths(), weights)
-        self.noun, self.is_audio = train.noun, inputs.role == "audio"
+        sizes, lengths = np.array(plain.sizes()), plain.lengths()
+        self.plan = BatchPlan(
+            sizes, self.settings.step_size, self.settings.seed, lengths, self._weights(train, sizes, labels)
+        )
+        self.step_size, self.largest_size, self.longest = self.plan.step_size, float(sizes.max()), max(lengths)
+        self.train = replace(
+            plain, corpus=train.packed() if run.hardware.workers and len(train) > MANY else train, training=True
+        )
 
-    def identity(self) -> dict[str, Any]:
-        held = self.validation.corpus.fingerprint() if self.validation else None
-        return {"data": self.train.corpus.fingerprint(), "validation data": held}
+    def __str__(self) -> str:
+        return self.summary
+
+    def screen(self) -> None:
+        self.skips.screen(self.train)
+
+    def _weights(self, train: Corpus, sizes: np.ndarray, labels: LabelSet | None) -> np.ndarray | None:
+        """How often to draw each item, if not equally. A source's weight is its share of the audio, images or texts."""
+        weights = labels.balancing_weights(train.items) if labels and self.settings.balanced_sampling else None
+        if not self.settings.data_weights:
+            return weights
+        weights = np.ones(len(train)) if weights is None else weights
+        sources = np.searchsorted(train.firsts, [item.row for item in train.items], "right") - 1
+        if not (totals := np.bincount(sources, weights * sizes, len(train.firsts))).all():
+            raise UserError(f"source {totals.argmin() + 1} of {train.source} has no {self.noun} to train on")
+        return weights * (self.settings.data_weights / totals)[sources]
 
     def amount(self, size: float) -> str:
         """Of the plan's units."""
         return f"{size:,.0f} {'s of audio' if self.is_audio else f'{self.noun}s'}"
 
-    def __str__(self) -> str:
-        total, counted = sum(item.size for item in self.train.corpus.items), f"{len(self.train):,} {self.noun}s"
+    def epoch(self, step: int) -> float:
+        return step / self.plan.steps_per_epoch
+
+    def position(self, step: int) -> Any:
+        """What a checkpoint needs beside its step to go on with the same examples."""
+        return None
+
+    def largest(self) -> dict[str, Any]:
+        """An example as large as any that the run will meet."""
+        quiet = replace(self.sample, on_skip=lambda _: None)
+        examples = [quiet[i] for i in range(len(quiet))]
+        return quiet.largest(max(examples, key=lambda example: len(example[self.inputs.key])), self.longest)
+
+    def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
+        """A loader's dataset and sampler for this process's micro-batches after step `first`."""
+        return self._mine(MicroBatches(self.train, self.plan, 2**40 // parts, parts), first * parts)
+
+    def validation_batches(self, parts: int) -> tuple[Any, Any]:
+        examples: Any = self.validation
+        plan = BatchPlan(examples.sizes(), self.step_size, self.settings.seed, examples.lengths())
+        return self._mine(MicroBatches(examples, plan, plan.steps_per_epoch, parts), 0)
+
+    def _mine(self, batches: MicroBatches, first: int) -> tuple[Any, Any]:
+        return batches, range(first + self.processes.rank, len(batches), self.processes.count)
+
+
+class StreamedData(RunData):
+    """The main process reads the stream and deals out its undecoded files. `corpora[0]` is only its beginning."""
+
+    def __init__(self, corpora: Sequence[Corpus], inputs: Any, run: "Run", sources: Sequence[Source]) -> None:
+        super().__init__(corpora, inputs, run)
+        settings, shards = self.settings, sum(len(source.listing.shards) for source in sources)
+        self.stream = Stream(sources, settings.data_weights or [1] * len(sources), self.skips.empty)
+        self.summary = f"a stream of {shards:,} shard{'s' * (shards > 1)}"
+        self.identity["data"] = f"{self.summary} that begins with {self.identity['data']}"
+        self.step_size, self.skips.total = settings.step_size, max(self.skips.total, settings.shuffle_buffer)
         if self.is_audio:
-            return f"{counted} ({f'{total / 60:.1f} min' if total < 7200 else f'{total / 3600:,.1f} h'})"
-        return f"{counted} ({total:,.0f} tokens)" if self.inputs.role == "text" else counted
+            self.largest_size = self.longest = settings.max_seconds
+        self._positions: dict[int, Any] = {}
+
+    def screen(self) -> None:
+        """The beginning of a stream is no fair sample of it."""
+
+    def epoch(self, step: int) -> float:
+        """The passes over the first source that were complete when this step's buffer was filled."""
+        return self._positions[step]["places"][0][0] if step in self._positions else 0
+
+    def position(self, step: int) -> Any:
+        return self._positions[step]
+
+    def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
+        return _Decoded(replace(self.train, corpus=self.skips.empty)), self._dealt(first, parts, position)
+
+    def _dealt(self, first: int, parts: int, position: Any) -> Iterator[tuple[Corpus, int]]:
+        steps, count = enumerate(self.stream.steps(position), first + 1), self.processes.count
+
+        def hands() -> list[list[tuple[Corpus, int]]]:
+            step, (corpus, after) = next(steps)
+            self._positions[step] = after
+            self._positions.pop(step - 1000, None)  # far behind what loaders read ahead
+            self.skips.total = max(self.skips.total, after["rows"] + after["buffered"])
+            self.skips(*corpus.skipped)
+            sizes = np.array(replace(self.train, corpus=corpus).sizes())
+            shares = ([corpus.items[i] for i in share(sizes, parts, part)] for part in range(parts))
+            batches = [
+                (
+                    replace(corpus, items=items, inputs={x.row: corpus.inputs[x.row] for x in items}, skipped=[]),
+                    self.skips.total,
+                )
+                for items in shares
+            ]
+            return [batches[rank::count] for rank in range(count)]
+
+        while True:
+            yield from self.processes.deal(hands)
 
 
-class SkipLog:
-    """Names each skipped item once in a file, which is how loader workers and processes pool what they find."""
+@dataclass
+class _Decoded:
+    """A loader's dataset whose index is the micro-batch itself, with the count of rows that have been read."""
 
-    def __init__(self, path: Path, corpora: Sequence[Corpus], max_fraction: float) -> None:
-        self.path, self.check, self.max_fraction = (
-            path,
-            replace(corpora[0], inputs=None, items=[]).check_skips,
-            max_fraction,
-        )
-        self.foreseen = [skip for corpus in corpora for skip in corpus.skipped]
-        self.total = len(self.foreseen) + sum(map(len, corpora))
-        self._reported: set[Skip] = set()
+    examples: Examples
 
-    def start(self) -> None:
-        """For the main process, once the folder is its own."""
-        self.path.unlink(missing_ok=True)
-        self._write(self.foreseen)
-
-    def __call__(self, skip: Skip) -> None:
-        """Reports an item that failed when it was decoded."""
-        if skip not in self._reported:
-            self._reported.add(skip)
-            if skip not in (known := self.read()):
-                self._write([skip])
-                logger.warning("Skipping %s: %s", *skip)
-            self.check(list(dict.fromkeys([*known, skip])), self.total, self.max_fraction)
-
-    def _write(self, skips: Iterable[Skip]) -> None:
-        for skip in skips:
-            append_json(self.path, skip._asdict())
-
-    def count(self) -> int:
-        return self.path.read_bytes().count(b"\n") if self.path.exists() else 0
-
-    def read(self) -> list[Skip]:
-        skips = []
-        with suppress(FileNotFoundError, ValueError):  # none yet, or a line that another worker is still writing
-            for line in self.path.read_text(encoding="utf-8").splitlines():
-                skips.append(Skip(**json.loads(line)))
-        return list(dict.fromkeys(skips))
+    def __getitem__(self, batch: tuple[Corpus, int]) -> list[dict[str, Any]]:
+        examples: Any = replace(self.examples, corpus=batch[0])
+        examples.on_skip.total = batch[1]
+        return [examples.draw(i, epoch=0) for i in range(len(examples))]

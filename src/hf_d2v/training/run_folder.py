@@ -1,145 +1,171 @@
-"""The output folder of a run: who may write to it, its logs, its checkpoints and the finished model."""
+"""The output folder of a run: who may write to it, its record and log, and the finished model."""
 
+import errno
 import json
 import logging
 import re
 import shutil
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from accelerate import PartialState
-from accelerate.utils import broadcast_object_list
 from filelock import FileLock, Timeout
 
-from ..errors import UserError
-from ..files import append_json, staging, write_text
+from ..errors import RunStopped, UserError
+from ..files import append_json, checksum, flush, staging, write_text
 from ..hub.card import CardFacts, save_with_card
 from ..recipes.settings import MAY_CHANGE
+from .checkpoints import Checkpoints
+from .processes import Processes
 
 logger = logging.getLogger(__name__)
-STATE_FILE = "trainer_state.json"  # the last file of a checkpoint to be written
+# What torch says when another process, or a loader worker, is gone.
+_DEAD = r"by peer|Connection (closed|reset)|Broken pipe|NCCL.*(abort|remote process)|DataLoader worker \(pid"
+# safetensors and torch.save report a full disk in their own words.
+_FULL = r"No space left|quota exceeded|File too large|file write failed|unexpected pos"
 
 
 class RunFolder:
-    """Every process may call these methods; only the main one writes."""
+    """Held by one run while it is open. Every process may call these methods; only the main one writes."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path, self.state = Path(path).expanduser(), PartialState()
-        self._record_file = self.path / "run.json"
-        if self.path.exists() and not self._record_file.exists():
-            names = [entry.name for entry in self.path.iterdir()] if self.path.is_dir() else [self.path.name]
-            if any(not name.startswith(".") for name in names):
+    def __init__(self, path: str | Path, task: str, processes: Processes) -> None:
+        self.path, self.task, self.processes = Path(path).expanduser(), task, processes
+        self.checkpoints, self._record_file = Checkpoints(self.path), self.path / "run.json"
+        self._lock = FileLock(self.path / ".lock")
+
+    def __enter__(self) -> Self:
+        try:
+            self.record, self.step = self.processes.on_main(self._open)
+        except BaseException:
+            self._lock.release()
+            raise
+        self.checkpoint = self.checkpoints.path(self.step) if self.step else None
+        return self
+
+    def _open(self) -> tuple[dict[str, Any], int]:
+        if not self._record_file.exists():
+            names = [entry.name for entry in self.path.glob("*")] if self.path.is_dir() else [self.path.name]
+            if self.path.exists() and any(not name.startswith(".") for name in names):
                 raise UserError(f"{self.path} already holds something that is not a run; choose another --output_dir")
-        self.record = json.loads(self._record_file.read_text(encoding="utf-8")) if self._record_file.exists() else {}
-        self.checkpoint, self.step = self._newest_checkpoint()
+            return {}, 0
+        self._hold()
+        try:
+            record = json.loads(self._record_file.read_bytes())
+            task = record["identity"]["task"]
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{self._record_file} is damaged; start a new run from a checkpoint with --model") from None
+        if (step := self.checkpoints.newest()) and task != self.task:
+            raise UserError(
+                f"{self.path} holds a run whose task is {task}, not {self.task}; choose another --output_dir"
+            )
+        return record, step
+
+    def _hold(self) -> None:
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise UserError(
+                f"another run is writing to {self.path}; wait for it or choose another --output_dir"
+            ) from None
+
+    def __exit__(self, _: Any, error: BaseException | None, *__: Any) -> None:
+        """Explains the two faults that come from outside the run."""
+        cause = None
+        if isinstance(error, Exception) and not isinstance(error, UserError):
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or re.search(_FULL, str(error)):
+                cause = f"there is no room left on the disk for {self.path}; free some"
+            elif isinstance(error, RuntimeError) and re.search(_DEAD, str(error)):
+                cause = "another process of this run has died, for example for lack of memory"
+        if self._lock.is_locked:
+            shutil.rmtree(self.checkpoints.scratch, ignore_errors=True)
+            self._lock.release()
+        if cause:
+            kept = [self.checkpoints.path(step).name for step in self.checkpoints.steps()]
+            raise RunStopped(f"{cause}. The same command goes on from {(kept or ['the start'])[-1]}") from error
+
+    def identify(self, settings: Any, unchecked: Collection[str], **inputs: Any) -> None:
+        """Says which run this is. If the folder has an earlier one's work, that must be the same run."""
+        self.settings, earlier = settings, self.record.get("identity", {})
+        self._identity = identity = inputs | settings.model_dump(exclude=MAY_CHANGE)
+        reached = max(self.step, self.record.get("finished_at", 0))
+        # A setting that the earlier release did not have was at its default.
+        defaults = {name: field.default for name, field in type(settings).model_fields.items() if name in identity}
+        before = {name: value for name, value in defaults.items() if name in ("data_weights", "streaming")} | earlier
+        if reached and (differing := [n for n in before if identity.get(n) != before[n] and n not in unchecked]):
+            changes = ", and whose ".join(f"{n} is {before[n]}, not {identity.get(n)}" for n in differing[:5])
+            allowed = self.task == "pretrain" and {*differing} <= {"data", "validation data", "data_weights"}
+            raise UserError(
+                f"{self.path} holds a run whose {changes}; repeat its settings to resume it, "
+                f"{'add --allow_data_change, ' * allowed}or choose another --output_dir"
+            )
+        if reached > settings.max_steps:
+            raise UserError(f"{self.path} is at step {reached}, past --max_steps; choose another --output_dir")
+        if self.record.get("finished_at", 0) > self.step and not (self.finished or self.checkpoints.steps()):
+            raise UserError(f"{self.path} has lost its last checkpoint; start a new run from it with --model")
 
     @property
     def finished(self) -> bool:
         return self.record.get("finished_at") == self.settings.max_steps >= self.step
 
-    @contextmanager
-    def claim(self, on_start: Callable[[], None]) -> Iterator[None]:
-        """Holds the folder for this run, after `identify`. The main process calls `on_start` if there is work left."""
-        lock, error = FileLock(self.path / ".lock"), None
-        self.state.wait_for_everyone()
-        if self.state.is_main_process:
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                error = f"another run is writing to {self.path}; wait for it or choose another --output_dir"
-        if error := broadcast_object_list([error])[0]:
-            raise UserError(error)
-        try:
-            if self.finished:
-                logger.info("%s has already finished its %d steps.", self.path, self.settings.max_steps)
-            else:
-                self._update_record(identity=self._identity)
-                if self.state.is_main_process:
-                    self._rewind_log()
-                    on_start()
-                self.state.wait_for_everyone()
-                if self.step:
-                    logger.info("Resuming from %s.", self.checkpoint)
-            yield
-        finally:
-            lock.release()
+    def begin(self, on_start: Callable[[], None]) -> bool:
+        """Whether there is work left, after `identify`. If so, the main process calls `on_start`."""
+        if self.finished:
+            logger.info("%s has already finished its %d steps.", self.path, self.settings.max_steps)
+            return False
 
-    def identify(self, settings: Any, **inputs: Any) -> None:
-        """Says which run this is. If the folder has an earlier one's work, that must be the same run."""
-        self.settings = settings
-        self._identity = identity = inputs | settings.model_dump(exclude=MAY_CHANGE)
-        reached = max(self.step, self.record.get("finished_at", 0))
-        for name, earlier in self.record["identity"].items() if reached else ():
-            if identity.get(name) != earlier:
-                raise UserError(
-                    f"{self.path} holds a run whose {name} is {earlier}, not {identity.get(name)}; "
-                    "repeat its settings to resume it, or choose another --output_dir"
-                )
-        if reached > self.settings.max_steps:
-            raise UserError(f"{self.path} is at step {reached}, past --max_steps; choose another --output_dir")
-        if reached > self.step and not self.finished:
-            raise UserError(f"{self.path} has lost its last checkpoint; start a new run from it with --model")
+        def start() -> None:
+            if not self._lock.is_locked:  # a new folder is made only now, so that a mistake leaves none behind
+                self.path.mkdir(parents=True, exist_ok=True)
+                self._hold()
+                if self._record_file.exists():
+                    raise UserError(f"another run has begun in {self.path}; choose another --output_dir")
+            self.checkpoints.clear_after(self.step)
+            self.update_record(identity=self._identity)
+            self._rewind_log()
+            on_start()
 
-    def _update_record(self, **values: Any) -> None:
+        self.processes.on_main(start)
+        if self.step:
+            logger.info("Resuming from %s.", self.checkpoint)
+        return True
+
+    def update_record(self, **values: Any) -> None:
         self.record |= values
-        if self.state.is_main_process:
+        if self.processes.is_main:
             write_text(self._record_file, json.dumps(self.record, indent=2))
 
-    def _checkpoints(self) -> dict[int, Path]:
-        matches = (re.fullmatch(r"checkpoint-(\d+)", path.name) for path in self.path.glob("checkpoint-*"))
-        return dict(sorted((int(match[1]), self.path / match[0]) for match in matches if match))
-
-    def _newest_checkpoint(self) -> tuple[Path | None, int]:
-        for step, path in reversed(self._checkpoints().items()):
-            try:
-                json.loads((path / STATE_FILE).read_bytes())
-            except (OSError, ValueError):
-                logger.warning("%s is incomplete, and is passed over.", path)
-            else:
-                return path, step
-        return None, 0
-
-    @contextmanager
-    def new_checkpoint(self, step: int) -> Iterator[Path]:
-        """For the main process to fill. Older checkpoints go only once this one is whole."""
-        path = self.path / f"checkpoint-{step}"
-        with staging(path) as scratch:
-            yield scratch
-            (scratch / STATE_FILE).write_text(json.dumps({"global_step": step}))
-            shutil.rmtree(path, ignore_errors=True)  # an incomplete one
-            scratch.replace(path)
-        for old in [old for at, old in self._checkpoints().items() if at <= step][: -self.settings.save_total_limit]:
-            (old / STATE_FILE).unlink(missing_ok=True)
-            shutil.rmtree(old)
+    def commit(self, step: int, best: int | None = None) -> None:
+        """Once every process has written its part of the staged checkpoint."""
+        self.processes.on_main(lambda: self.checkpoints.commit(step, self.settings.save_total_limit, best))
 
     def log(self, record: dict[str, Any]) -> None:
-        if self.state.is_main_process:
+        if self.processes.is_main:
             append_json(self.path / "log.jsonl", record)
 
     def _rewind_log(self) -> None:
         """Drops the lines of steps that will be taken again."""
         path, kept = self.path / "log.jsonl", []
         if path.exists():
-            for line in path.read_text(encoding="utf-8").splitlines():
+            for line in path.read_text(encoding="utf-8", errors="replace").splitlines():
                 with suppress(ValueError):  # a line cut short by a kill
                     kept += [line + "\n"] * (json.loads(line)["step"] <= self.step)
             write_text(path, "".join(kept))
 
     def finish(self, model: Any, processor: Any, facts: CardFacts) -> None:
         """Makes the folder itself a model. A card that its owner has edited stays."""
-        if self.state.is_main_process:
+
+        def write() -> None:
             card = self.path / "README.md"
             with staging(self.path / "model") as scratch:
                 save_with_card(model, processor, scratch, self.path.resolve().name, facts)
-                checksum = zlib.crc32((scratch / card.name).read_bytes())
-                if card.exists() and zlib.crc32(card.read_bytes()) != self.record.get("card"):
+                ours = checksum(scratch / card.name)
+                if card.exists() and checksum(card) != self.record.get("card"):
                     (scratch / card.name).unlink()
                 for file in sorted(scratch.iterdir(), key=lambda file: file.name == "config.json"):
+                    flush(file)
                     file.replace(self.path / file.name)
-            self._update_record(finished_at=self.settings.max_steps, card=checksum)
+            self.update_record(finished_at=self.settings.max_steps, card=ours)
             logger.info("Saved the model to %s.", self.path)
-        self.state.wait_for_everyone()
+
+        self.processes.on_main(write)

@@ -1,0 +1,65 @@
+"""The ways in which well-known corpora and tools list their files: fairseq, LibriSpeech and WebDataset."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+from ..files import read_text
+
+_FAIRSEQ_ROW = re.compile(r"([^\t]+\.\w+)\t\s*\d+\s*")
+
+
+def fairseq_manifest(path: Path, text: str) -> tuple[dict[str, list[Any]], list[int]] | None:
+    """A root folder, then rows of a path and a count of samples. Transcripts are in a `.wrd` or `.ltr` beside it."""
+    if not re.match(rf"\s*[^\t\n]+\t*\n\s*{_FAIRSEQ_ROW.pattern}$", text, re.MULTILINE):
+        return None
+    (_, root), *rows = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    root, files = os.path.expanduser(root.strip()), []
+    if re.search("[,;|]", root) and not os.path.isdir(root):
+        return None
+    for number, line in rows:
+        if not (match := _FAIRSEQ_ROW.fullmatch(line)):
+            raise UserError(f"{path}, line {number}: a row of a fairseq manifest is a path, a tab and a number")
+        files.append(match[1].strip())
+    table: dict[str, list[Any]] = {"root": [root], "path": files}
+    if labels := next(filter(Path.exists, map(path.with_suffix, (".wrd", ".ltr"))), None):
+        lines = read_text(labels).removesuffix("\n").split("\n")
+        if len(lines) < len(files) or any(map(str.strip, lines[len(files) :])):
+            raise UserError(f"{labels} must have one line for each of the {len(files)} files of {path}")
+        spelled = labels.suffix == ".ltr"
+        table["text"] = [(x.replace(" ", "").replace("|", " ") if spelled else x).strip() for x in lines[: len(files)]]
+    return table, [number for number, _ in rows]
+
+
+def transcripts(files: list[str]) -> tuple[list[str | None], list[str]]:
+    """From a `.txt` beside each recording or, with its speaker, from LibriSpeech's `.trans.txt` in its folder."""
+
+    @cache
+    def listed(folder: str) -> dict[str, str]:
+        lines = (line for path in Path(folder).glob("[!.]*.trans.txt") for line in read_text(path).splitlines())
+        return dict(pair for line in lines if len(pair := line.split(maxsplit=1)) == 2)
+
+    texts, speakers = list[str | None](), []
+    for file in files:
+        folder, name = os.path.split(stem := os.path.splitext(file)[0])
+        note = next(filter(os.path.exists, (f"{stem}.txt", f"{stem}.TXT")), None)
+        texts.append(read_text(Path(note)) if note else listed(folder).get(name))
+        speakers.append("" if note or texts[-1] is None else name.partition("-")[0])
+    return texts, speakers
+
+
+def webdataset_rows(dataset: Any, role: str, suffixes: set[str]) -> Iterator[dict[str, Any]]:
+    """A sample's members as columns with their usual names, and the fields of its JSON member as further columns."""
+    for table in dataset.with_format("arrow").iter(1):  # in larger batches, `datasets` trips over its own field order
+        (sample,) = table.to_pylist()
+        row = dict(sample["json"]) if isinstance(sample.get("json"), dict) else {}
+        for field, cell in sample.items():
+            suffix = "." + field.rpartition(".")[2].lower()
+            if name := {".txt": "text", ".cls": "label"}.get(suffix, role if suffix in suffixes else None):
+                is_bare = isinstance(cell, bytes)
+                row[name] = {"bytes": cell, "path": f"{sample['__key__']}.{field}"} if is_bare else cell
+        yield row

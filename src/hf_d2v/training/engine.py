@@ -1,0 +1,117 @@
+"""A model and its optimizer over the run's processes: copied to each (DDP), or sharded among them (FSDP2)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState
+from torch import Tensor
+
+from ..models.transformer import Block
+from .checkpoints import OPTIMIZER_FILE
+from .optimization import make_optimizer, skip_unless_finite
+from .run import Run
+
+
+def _whole(tensor: Any) -> Tensor:
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
+class Engine:
+    """What it saves is whole, and so loads on any number of processes, sharded or not."""
+
+    def __init__(self, model: Any, run: Run) -> None:
+        self.model, self.settings, self.hardware = model, run.settings, run.hardware
+        self.sharded = run.hardware.sharded
+        AcceleratorState._reset_state()  # an earlier run in this process may have set another precision
+        self.accelerator = Accelerator(
+            cpu=run.hardware.on_cpu,
+            mixed_precision=run.hardware.precision,
+            log_with=run.settings.report_to or None,
+            project_dir=run.folder.path,
+            # The only buffer is the teacher's count, which every process keeps alike.
+            kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)],
+        )
+        self.network = self._shard() if self.sharded else self.accelerator.prepare(model)
+        self.adam = make_optimizer(model, run.settings)
+        self.optimizer = self.accelerator.prepare(self.adam)
+        self.weights = [weight for group in self.adam.param_groups for weight in group["params"]]
+        if run.folder.checkpoint:
+            self._load(run.folder.checkpoint)
+
+    def _shard(self) -> Any:
+        """The teacher's blocks as the student's, so that the moving average needs no communication."""
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        mesh = init_device_mesh(self.hardware.device.type, (self.hardware.processes.count,))
+        for block in [module for module in self.model.modules() if isinstance(module, Block)]:
+            fully_shard(block, mesh=mesh)
+        return fully_shard(self.model, mesh=mesh)
+
+    def backward(self, batch: dict[str, Any], last: bool) -> Any:
+        """Adds a micro-batch's gradient. The processes exchange theirs only after the `last` of a step."""
+        if self.sharded:
+            self.network.set_requires_gradient_sync(last)
+        with nullcontext() if last or self.sharded else self.accelerator.no_sync(self.network):
+            with self.hardware.autocast():
+                output = self.network(**batch)
+            self.accelerator.backward(output.loss * self.hardware.processes.count)  # they average; shares must add
+        return output
+
+    def step(self, rate: float, head_only: bool) -> Tensor:
+        """Moves the weights, and with them the teacher, unless the gradient is not finite. Returns its norm."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        self.accelerator.unscale_gradients()
+        norm = _whole(torch.nn.utils.get_total_norm([weight.grad for weight in self.weights], foreach=True))
+        if self.settings.max_grad_norm:
+            torch.nn.utils.clip_grads_with_norm_(self.weights, self.settings.max_grad_norm, norm, foreach=True)
+        if head_only:  # a new head's first gradients would only damage the encoder
+            self.model.d2v.zero_grad()
+        if not self.accelerator.scaler:
+            skip_unless_finite(self.adam, norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return norm
+
+    @contextmanager
+    def evaluating(self) -> Iterator[Any]:
+        """The model, any part of which may be called, by all processes alike."""
+        if self.sharded:
+            self.model.unshard()
+        with torch.no_grad():
+            yield self.model.eval()
+        if self.sharded:
+            self.model.reshard()
+        self.model.train()
+
+    def save(self, folder: Path) -> None:
+        is_main = self.hardware.processes.is_main
+
+        def gathered(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {name: whole.cpu() for name, x in tensors.items() if (whole := _whole(x)) is not None and is_main}
+
+        weights, state = gathered(self.model.state_dict()), self.optimizer.state_dict()
+        state["state"] = {index: gathered(moments) for index, moments in state["state"].items()}
+        if is_main:
+            self.model.save_pretrained(folder, state_dict=weights)
+            scaler = self.accelerator.scaler and self.accelerator.scaler.state_dict()
+            torch.save({"optimizer": state, "scaler": scaler}, folder / OPTIMIZER_FILE)
+
+    def _load(self, folder: Path) -> None:
+        saved = torch.load(folder / OPTIMIZER_FILE, map_location="cpu", weights_only=True, mmap=self.sharded)
+        for index, moments in saved["optimizer"]["state"].items() if self.sharded else ():
+            from torch.distributed.tensor import distribute_tensor
+
+            like: Any = self.weights[index]
+            for name in ("exp_avg", "exp_avg_sq"):
+                moments[name] = distribute_tensor(
+                    moments[name], like.device_mesh, like.placements, src_data_rank=None
+                ).clone()
+        self.optimizer.load_state_dict(saved["optimizer"])
+        if self.accelerator.scaler and saved["scaler"]:
+            self.accelerator.scaler.load_state_dict(saved["scaler"])

@@ -1,0 +1,67 @@
+"""The processes of one run, and the small things that they must agree on."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from accelerate import PartialState
+
+from ..errors import UserError
+
+T = TypeVar("T")
+# How many copies torchrun, Slurm's srun and the two MPIs say that they have started.
+LAUNCHED = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+
+
+@cache
+def _host_group() -> Any:
+    """Messages between CPUs, which make no GPU wait."""
+    return dist.new_group(backend="gloo")
+
+
+class Processes:
+    """Every process must make the same calls in the same order."""
+
+    def __init__(self, on_cpu: bool) -> None:
+        # Unless told that it is on a CPU, Accelerate runs the processes of `torchrun` as independent copies.
+        state = PartialState(cpu=on_cpu)
+        self.device, self.count, self.rank = state.device, state.num_processes, state.process_index
+        self.is_main, self.on_node = self.rank == 0, int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        for name in LAUNCHED:
+            if int(os.environ.get(name, 1)) > self.count:
+                raise UserError(
+                    f"{name} is {os.environ[name]}, but those processes would each train alone; start them with "
+                    "torchrun or accelerate launch, once on each node"
+                )
+        self.group = _host_group() if self.count > 1 else None
+
+    def most(self, number: int) -> int:
+        """The largest that any process gives. None returns before all have called."""
+        numbers = torch.tensor(number)
+        if self.group:
+            dist.all_reduce(numbers, dist.ReduceOp.MAX, self.group)
+        return int(numbers)
+
+    def deal(self, work: Callable[[], list[T]]) -> T:
+        """The main process does the work, and each gets its own entry of the result, or the same error."""
+        if not self.group:
+            return work()[0]
+        results: Any = None
+        if self.is_main:
+            try:
+                results = work()
+            except (UserError, OSError) as error:
+                results = [error] * self.count
+        mine: list[Any] = [None]
+        dist.scatter_object_list(mine, results, src=0, group=self.group)
+        if isinstance(mine[0], Exception):
+            raise mine[0]
+        return mine[0]
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Once all are here, the main process does the work, and all get its result."""
+        self.most(0)
+        return self.deal(lambda: [work()] * self.count)
