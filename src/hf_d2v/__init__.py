@@ -50,6 +50,7 @@ _LAZY = {
     "pretrain": "training.pretraining",
     "publish": "hub.publishing",
     "recipe_config": "recipes",
+    "report": "reporting.page",
     "tune_lm": "inference.lm_tuning",
 }
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,15 @@ def write_text(path: Path, text: str) -> None:
     scratch.write_text(text, encoding="utf-8")
     flush(scratch)
     scratch.replace(path)
+
+
+def read_json_lines(path: Path) -> list[dict[str, Any]]:
+    """Of one of our logs, which may be absent, or have a line that a kill cut short."""
+    lines = []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            lines.append(json.loads(line))
+    return lines
 
 
 def append_json(path: Path, record: dict[str, Any]) -> None:

@@ -147,6 +147,13 @@ def lm(arguments: Namespace) -> None:
     print(json.dumps(tuned) if arguments.json else summary.format(**tuned))
 
 
+def report(arguments: Namespace) -> None:
+    path, verdicts = hf_d2v.report(*arguments.folders, output=arguments.output)
+    for folder, (level, reasons) in zip(arguments.folders, verdicts, strict=True):
+        print(f"{folder}: {level}", *reasons, sep="\n  ")
+    print(path)
+
+
 def convert(arguments: Namespace) -> None:
     hf_d2v.convert(arguments.source, arguments.output_dir, arguments.tokenizer_name)
     print(arguments.output_dir)

@@ -137,6 +137,10 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     _add_decoding(sub, tuning=True)
     sub.add_argument("--json", action="store_true")
 
+    sub = command("report", "write a page with the curves and health of one run, or comparing several")
+    sub.add_argument("folders", nargs="+", metavar="DIR", help="a run's --output_dir")
+    sub.add_argument("--output", metavar="FILE", help="default: report.html in the first DIR")
+
     sub = command("convert", "convert a fairseq, transformers, emotion2vec or EAT checkpoint")
     sub.add_argument("source", metavar="SOURCE", help="a checkpoint file, a model folder or a Hub model")
     sub.add_argument("output_dir", metavar="DIR", help="a new folder")

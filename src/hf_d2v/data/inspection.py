@@ -85,7 +85,7 @@ def _fullest(source: Any, modality: str, options: dict[str, Any]) -> tuple[str, 
     """With transcripts if it has them, or else with labels."""
     for need in ("transcribed", "labelled")[modality != "audio" :]:
         with suppress(MissingColumn):
-            return list_rows(source, modality, **options | {need: True})
+            return list_rows(source, modality, **dict[str, Any](options | {need: True}))
     return list_rows(source, modality, **options)
 
 

@@ -10,17 +10,17 @@ from typing import Any
 from ..errors import UserError
 from ..files import read_text
 
-_FAIRSEQ_ROW = re.compile(r"([^\t]+\.\w+)\t\s*\d+\s*")
+_FAIRSEQ_ROW = re.compile(r'"?([^\t"]+\.[A-Za-z]\w*)"?\s*[\t,;]\s*"?\d[\d.,Ee+\s]*"?[\s,;]*')
 
 
 def fairseq_manifest(path: Path, text: str) -> tuple[dict[str, list[Any]], list[int]] | None:
     """A root folder, then rows of a path and a count of samples. Transcripts are in a `.wrd` or `.ltr` beside it."""
-    if not re.match(rf"\s*[^\t\n]+\t*\n\s*{_FAIRSEQ_ROW.pattern}$", text, re.MULTILINE):
+    head = [line for line in text[:100_000].split("\n") if line.strip(" \t,;")][:20]
+    top = next((i for i, line in enumerate(head) if _FAIRSEQ_ROW.fullmatch(line)), 0)
+    root, files = os.path.expanduser(head[top - 1].strip(' \t,;"')) if top else "", []
+    if not root or (re.search("[\t,;|]", root) and not os.path.isdir(root)):  # that is a table's header
         return None
-    (_, root), *rows = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-    root, files = os.path.expanduser(root.strip()), []
-    if re.search("[,;|]", root) and not os.path.isdir(root):
-        return None
+    rows = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;")][top:]
     for number, line in rows:
         if not (match := _FAIRSEQ_ROW.fullmatch(line)):
             raise UserError(f"{path}, line {number}: a row of a fairseq manifest is a path, a tab and a number")

@@ -57,8 +57,13 @@ class Reporter(TrainerCallback):
             name: value for name, value in metrics.items() if not name.endswith(("runtime", "per_second", "rank"))
         }
         self.progress.log(state.global_step, self.pending | scores | self.metrics.details)
-        part = "validation" if self.progress.data.validation else "training"
-        logger.info("Step %d, %s %ss: %s", state.global_step, part, self.progress.data.noun, self.metrics.summary)
+        data, step, summary = self.progress.data, state.global_step, self.metrics.summary
+        part = f"{'validation' if data.validation else 'training'} {data.noun}s"
+        logger.info("Step %d, %s: %s", step, part, summary)
+        if state.best_metric is None or metrics["eval_rank"] < state.best_metric:
+            names = [item.name for item in (data.validation or data.sample).corpus.items]
+            findings = {"step": step, "part": part, "summary": summary} | self.metrics.findings(names)
+            self.progress.folder.keep_findings(findings)
         self.stuck_for = self.stuck_for + 1 if self.metrics.stuck else 0
         if self.stuck_for >= 3 or (self.stuck_for and state.global_step == state.max_steps):
             logger.warning(self.metrics.stuck_advice, state.global_step)

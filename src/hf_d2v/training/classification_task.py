@@ -20,6 +20,7 @@ from .run import Run
 from .run_data import RunData
 
 logger = logging.getLogger(__name__)
+WEAKEST = 100
 
 
 class ClassificationTask:
@@ -110,6 +111,7 @@ class ClassificationMetrics:
         counted = (labels != IGNORED).reshape(len(labels), -1).any(1)
         logits, labels = evaluation.predictions[counted], labels[counted]
         scores = classification_scores(problem, logits, labels)
+        self._per_class = scores.get("per_class", [])
         scores = {name: scores[name] for name in HEADLINES[problem]}
         self.summary = describe(scores)
         self.stuck = problem == SINGLE and len(np.unique(logits.argmax(1))) == 1 < len(np.unique(labels))
@@ -118,3 +120,9 @@ class ClassificationMetrics:
         loss = classification_loss(self.config, torch.tensor(logits), torch.tensor(labels), None)
         rank = np.nan_to_num(scores[name] if name == "mse" else -scores[name], nan=1) + 1e-6 * np.tanh(float(loss or 0))
         return scores | {"rank": float(rank)}
+
+    def findings(self, _: list[str]) -> dict[str, Any]:
+        """The weakest classes of the latest evaluation."""
+        known = sorted((score, i) for i, score in enumerate(self._per_class) if not np.isnan(score))[:WEAKEST]
+        measure = "LRAP" if problem_type(self.config) == MULTI else "Recall"
+        return {"measure": measure, "per_class": [(self.config.id2label[i], score) for score, i in known]}

@@ -1,10 +1,12 @@
 """What is particular to training a recogniser: its alphabet, the clips it can spell, and its scores."""
 
+import heapq
 import logging
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from ..data.collators import D2VDataCollatorForCTC
@@ -12,12 +14,13 @@ from ..data.corpus import Item
 from ..data.processors import load_tokenizer
 from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed, spells
 from ..errors import UserError
-from ..metrics.edits import error_rates
+from ..metrics.edits import aligned, error_rates
 from ..models.registry import RECOGNISERS
 from .run import Run
 from .run_data import RunData
 
 logger = logging.getLogger(__name__)
+WORST = 20
 
 
 class CTCTask:
@@ -106,6 +109,7 @@ class CTCMetrics:
         predictions = [self.alphabet.decode(row) for row in frames.tolist()]
         references = [self.alphabet.spell(row) for row in evaluation.label_ids.tolist()]
         rates = error_rates(predictions, references)
+        self._pairs = list(zip(predictions, references, strict=True))
         pairs = zip(references[:3], predictions, strict=False)
         self.details = {"samples": [{"reference": reference, "prediction": text} for reference, text in pairs]}
         self.summary = f"WER {rates['wer']:.1%}, CER {rates['cer']:.1%}; {predictions[0]!r} for {references[0]!r}"
@@ -114,3 +118,9 @@ class CTCMetrics:
         # To choose a checkpoint by. CER breaks ties: in a script without spaces, WER stays at 1 for a long time.
         rank = min(rates["wer"], 1) + 1e-6 * rates["cer"]
         return rates | {"blank_share": blank_share, "rank": rank}
+
+    def findings(self, names: list[str]) -> dict[str, Any]:
+        """The utterances of the latest evaluation that have the most wrong characters."""
+        rows = [(Levenshtein.distance(*pair), name, pair) for name, pair in zip(names, self._pairs, strict=True)]
+        worst = [row for row in heapq.nlargest(WORST, rows) if row[0] and row[2][1]]
+        return {"worst": [{"clip": name, "edits": aligned(*pair)} for _, name, pair in worst]}

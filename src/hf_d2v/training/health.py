@@ -10,6 +10,7 @@ from ..data.examples import Examples
 
 PATIENCE = 3  # checks in a row, so that one odd batch stops nothing
 PROBE_SAMPLES = 32_000
+ADVICE = "Start again with a lower --learning_rate, more --warmup_steps or a higher --ema_decay"
 SYMPTOMS = {
     "target_std": "the targets hardly vary",
     "between_clips_std": "different examples get the same targets, so the model ignores its input",
@@ -52,7 +53,6 @@ class HealthMonitor:
             if self.strikes[name] >= PATIENCE:
                 return (
                     f"the run has collapsed at step {step}: {symptom} ({name} {spreads[name]:.2g}, minimum {minimum}). "
-                    "Start again with a lower --learning_rate, more --warmup_steps or a higher --ema_decay, "
-                    f"or resume as it is with --min_{name} 0"
+                    f"{ADVICE}, or resume as it is with --min_{name} 0"
                 )
         return None

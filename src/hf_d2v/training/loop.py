@@ -16,6 +16,7 @@ from .checkpoints import STATE_FILE
 from .engine import Engine
 from .health import HealthMonitor, moments
 from .interruption import Interruption, Shielded
+from .masked_example import masked_example
 from .optimization import BadSteps, rate_factor
 from .probe import Probe
 from .progress import Progress
@@ -34,6 +35,7 @@ class PretrainingLoop:
         self.interruption = Interruption(self.hardware.processes)
         self.collator = D2VDataCollatorForPreTraining(model.config, max_seconds=None)
         self.accumulation = run.fit(model, data, self.collator, "Pretraining")
+        self.folder.keep_findings(masked_example(data.sample, self.collator))
         if probe and not run.folder.step:
             with self.hardware.autocast():
                 self.folder.update_record(probe_at_start=probe(model.eval().d2v))

@@ -6,20 +6,20 @@ import logging
 import re
 import shutil
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from ..errors import RunStopped, UserError
-from ..files import append_json, checksum, flush, staging, write_text
+from ..files import append_json, checksum, flush, read_json_lines, staging, write_text
 from ..hub.card import CardFacts, save_with_card
 from ..recipes.settings import MAY_CHANGE
 from .checkpoints import Checkpoints
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
+FINDINGS_FILE = "findings.json"
 # What torch says when another process, or a loader worker, is gone.
 _DEAD = r"by peer|Connection (closed|reset)|Broken pipe|NCCL.*(abort|remote process)|DataLoader worker \(pid"
 # safetensors and torch.save report a full disk in their own words.
@@ -78,6 +78,8 @@ class RunFolder:
             elif isinstance(error, RuntimeError) and re.search(_DEAD, str(error)):
                 cause = "another process of this run has died, for example for lack of memory"
         if self._lock.is_locked:
+            if isinstance(error, RunStopped):
+                self.update_record(stopped=str(error))
             shutil.rmtree(self.checkpoints.scratch, ignore_errors=True)
             self._lock.release()
         if cause:
@@ -121,7 +123,7 @@ class RunFolder:
                 if self._record_file.exists():
                     raise UserError(f"another run has begun in {self.path}; choose another --output_dir")
             self.checkpoints.clear_after(self.step)
-            self.update_record(identity=self._identity)
+            self.update_record(identity=self._identity, stopped=None)
             self._rewind_log()
             on_start()
 
@@ -145,12 +147,15 @@ class RunFolder:
 
     def _rewind_log(self) -> None:
         """Drops the lines of steps that will be taken again."""
-        path, kept = self.path / "log.jsonl", []
-        if path.exists():
-            for line in path.read_text(encoding="utf-8", errors="replace").splitlines():
-                with suppress(ValueError):  # a line cut short by a kill
-                    kept += [line + "\n"] * (json.loads(line)["step"] <= self.step)
-            write_text(path, "".join(kept))
+        if lines := read_json_lines(path := self.path / "log.jsonl"):
+            write_text(path, "".join(json.dumps(line) + "\n" for line in lines if line["step"] <= self.step))
+        else:
+            path.unlink(missing_ok=True)
+
+    def keep_findings(self, findings: dict[str, Any]) -> None:
+        """What the report shows beside its curves."""
+        if self.processes.is_main:
+            write_text(self.path / FINDINGS_FILE, json.dumps(findings))
 
     def finish(self, model: Any, processor: Any, facts: CardFacts) -> None:
         """Makes the folder itself a model. A card that its owner has edited stays."""
