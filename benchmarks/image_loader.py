@@ -18,21 +18,20 @@ from PIL import ImageOps
 import hf_d2v
 from hf_d2v.data.batching import MicroBatches
 from hf_d2v.training.classification_task import ClassificationTask
-from hf_d2v.training.run import Run
-from hf_d2v.training.run_data import RunData
+from hf_d2v.training.pretraining import read
+from hf_d2v.training.run import open_run
 
 FILES, BATCH, ROUNDS = 512, 64, 5
 
 
 def rates(recipe: str, folder: Path) -> list[float]:
     task = "finetune" if recipe.startswith("classify") else "pretrain"
-    run = Run(task, recipe, folder / "unused", None, {"batch_size": BATCH})
-    if task == "finetune":
-        classes = ClassificationTask(run, folder, None)
-        data, collate, mixing = classes.data, classes.collator, classes.mixing
-    else:
-        data = RunData(run.read(hf_d2v.load_corpus, folder, None), run.inputs(), run.settings, run.folder.path)
-        collate, mixing = hf_d2v.D2VDataCollatorForPreTraining(run.config), None
+    with open_run(task, recipe, folder / "unused", None, {"batch_size": BATCH}) as run:
+        if task == "finetune":
+            classes = ClassificationTask(run, folder, None)
+            data, collate, mixing = classes.data, classes.collator, classes.mixing
+        else:
+            data, collate, mixing = read(run, folder, None), hf_d2v.D2VDataCollatorForPreTraining(run.config), None
     steps, found = FILES // BATCH, []
     batches = MicroBatches(data.train, data.plan, ROUNDS * steps, 1, mixing)
     for epoch in range(ROUNDS):

@@ -84,10 +84,13 @@ class Stock(nn.Module):
         torch._foreach_lerp_(*self.averaged, 1 - self.config.ema_decay)
 
 
+def stock_config(config: Any, **fields: Any) -> Any:
+    kind = getattr(transformers, f"Data2Vec{config.modality.title()}Config")
+    return kind(**their_fields(config, True) | fields, attn_implementation="sdpa")
+
+
 def stock_model(config: Any, **options: Any) -> nn.Module:
-    name = f"Data2Vec{config.modality.title()}"
-    stock = getattr(transformers, f"{name}Config")(**their_fields(config, True), attn_implementation="sdpa")
-    return getattr(transformers, f"{name}Model")(stock, **options)
+    return getattr(transformers, f"Data2Vec{config.modality.title()}Model")(stock_config(config), **options)
 
 
 def encoder_copy(student: nn.Module) -> nn.Module:

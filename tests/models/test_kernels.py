@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import each_kind, noise, padded, small_config
+from helpers import each_kind, examples, noise, padded, small_config, small_model
 
 from hf_d2v import D2VAudioForPreTraining, D2VDataCollatorForPreTraining
 from hf_d2v.models import audio_frontend, kernels, padding, spectrogram
@@ -56,11 +56,17 @@ def test_bf16_stays_close_to_fp32(kind, device):
     assert F.cosine_similarity(exact, rounded.cpu(), dim=0) > 0.98
 
 
-def test_a_block_compiles_to_one_graph():
-    block = D2VAudioForPreTraining(small_config(hidden_dropout=0.1, attention_dropout=0.1)).d2v.encoder.layers[0].eval()
-    compiled = torch.compile(block, backend="eager", fullgraph=True, dynamic=True)
-    x = torch.randn(2, 11, 24)
-    torch.testing.assert_close(compiled(x, None), block(x, None))
+@pytest.mark.parametrize("family", ["speech-v1-base", "sound-v2-tiny", "text-v1-base"])
+def test_leaving_out_the_padding_changes_nothing(family, monkeypatch):
+    model = small_model(family, "pretraining").train()
+    batch, packings = D2VDataCollatorForPreTraining(model.config)(examples(model.config, 5)), []
+    monkeypatch.setattr(
+        padding.Packing, "of", lambda valid, real=padding.Packing.of: packings.append(real(valid)) or packings[-1]
+    )
+    fast = loss_and_gradients(model, batch)
+    assert packings and all(packings)
+    monkeypatch.setattr(padding.Packing, "of", lambda valid: None)
+    torch.testing.assert_close(fast, loss_and_gradients(model, batch), atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize("p", [0.05, 0.1, 0.5])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import BadInput, UserError
+from ..models.padding import rounded_up
 from .audio import load_audio, standardise
 from .packing import check_length
 from .processors import make_feature_extractor, make_image_processor
@@ -38,8 +39,7 @@ class Inputs:
 def _padded(arrays: Sequence[np.ndarray], fill: float, dtype: Any, limit: int | None = None) -> tuple[Tensor, Tensor]:
     width = max(1, *map(len, arrays))
     if len(set(map(len, arrays))) > 1:
-        # Kernels are built for each new shape, so keep to eight widths an octave.
-        width = min(width + -width % (1 << max(0, width.bit_length() - 4)), max(width, limit or 2 * width))
+        width = min(rounded_up(width), max(width, limit or 2 * width))
     values = np.full((len(arrays), width), fill, dtype)
     for row, array in zip(values, arrays, strict=True):
         row[: len(array)] = array

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .configuration_audio import D2VAudioConfig
 from .kernels import Conv, GridConv, Linear, eager_cpu
-from .padding import blank, time_mean, unless_full
+from .padding import blank, rounded_up, time_mean, unless_full
 from .patches import Patches
 from .spectrogram import log_mel
 
@@ -69,7 +69,7 @@ class AudioFrontend(nn.Module):
         else:
             x = F.pad(audio, (0, torch.sym_max(0, field - audio.shape[1])))[..., None]
         over_time = self._norm_over_time(x, lengths) if config.feat_extract_norm == "group" else None
-        x = self._convolve_in_windows(x.to(self.conv_norms[0].weight.dtype), over_time)
+        x = self._convolve_in_windows(x.to(self.conv_norms[0].weight.dtype), over_time, lengths)
         if x.requires_grad and config.feature_grad_mult != 1:
             x.register_hook(lambda grad: grad * config.feature_grad_mult)
         x = self.projection(self.norm(x))
@@ -104,19 +104,25 @@ class AudioFrontend(nn.Module):
             x = F.gelu(x)
         return x
 
-    def _convolve_in_windows(self, x: Tensor, over_time: Tensor | None) -> Tensor:
-        """The convolutions have no padding, so overlapping windows give the same frames as the whole clip."""
+    def _convolve_in_windows(self, x: Tensor, over_time: Tensor | None, lengths: Tensor) -> Tensor:
+        """The convolutions have no padding, so overlapping windows give the same frames as the whole clip.
+
+        Those that would hear only a batch's padding are left out.
+        """
         config = self.config
         hop, field = math.prod(config.conv_stride), config.receptive_field
         budget = max(1, CACHE_ELEMENTS * config.conv_stride[0] // (config.conv_dim[0] * hop))  # in output frames
         frames = (x.shape[1] - field) // hop + 1
         if not eager_cpu(x) or len(x) * frames <= budget:
             return self._convolve(x, over_time)
-        step, count = math.ceil(frames / math.ceil(frames / budget)) * hop, max(1, budget // frames)
+        count = max(1, budget // frames)
 
         def convolve(rows: slice) -> Tensor:
-            windows = (x[rows, start : start + step - hop + field] for start in range(0, frames * hop, step))
-            return torch.cat([self._convolve(w, None if over_time is None else over_time[rows]) for w in windows], 1)
+            own = min(frames, rounded_up(max(1, int(config.num_frames(lengths[rows].max())))))
+            step, heard = math.ceil(own / math.ceil(own / budget)) * hop, x[rows, : (own - 1) * hop + field]
+            windows = (heard[:, start : start + step - hop + field] for start in range(0, own * hop, step))
+            parts = [self._convolve(window, None if over_time is None else over_time[rows]) for window in windows]
+            return torch.cat([*parts, parts[0].new_zeros(len(heard), frames - own, parts[0].shape[2])], 1)
 
         return torch.cat([convolve(slice(first, first + count)) for first in range(0, len(x), count)])
 

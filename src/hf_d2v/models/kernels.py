@@ -91,7 +91,7 @@ class Conv(nn.Conv1d):
     """A convolution over `[batch, time, channels]`, the layout that the norms around it need."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if eager_cpu(input) and self.groups == 1:
+        if eager_cpu(input) and self.groups == 1 and torch.is_grad_enabled() and self.weight.requires_grad:
             # oneDNN's backward pass for a convolution runs at half the rate of the same sums as products.
             padded = F.pad(input, (0, 0, *[int(self.padding[0])] * 2)) if self.padding[0] else input
             patches = _Patches.apply(padded, self.kernel_size[0], self.stride[0])

@@ -24,6 +24,31 @@ def time_mean(x: Tensor, valid: Tensor | None) -> Tensor:
     return blank(x, valid).sum(1, keepdim=True) / count
 
 
+def rounded_up(size: int) -> int:
+    """Kernels are built for each new shape, so keep to eight sizes an octave."""
+    return size + -size % (1 << max(0, size.bit_length() - 4))
+
+
+class Packing(NamedTuple):
+    """A batch without its padding, as one row, for the layers that treat each token by itself."""
+
+    places: Tensor
+    shape: torch.Size
+
+    @classmethod
+    def of(cls, valid: Tensor) -> "Packing | None":
+        """None where it would save little, or where a GPU would have to wait for the count."""
+        if not eager_cpu(valid) or (count := rounded_up(max(1, int(valid.sum())))) > 0.9 * valid.numel():
+            return None
+        return cls(valid.flatten().argsort(descending=True, stable=True)[:count], valid.shape)
+
+    def pack(self, x: Tensor) -> Tensor:
+        return x.flatten(0, 1).index_select(0, self.places)[None]
+
+    def unpack(self, x: Tensor) -> Tensor:
+        return x.new_zeros(self.shape.numel(), x.shape[-1]).index_copy_(0, self.places, x[0]).unflatten(0, self.shape)
+
+
 class Selection(NamedTuple):
     """The true places of each row of a mask, in order, padded to the largest count."""
 

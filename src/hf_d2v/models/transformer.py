@@ -1,6 +1,7 @@
 """The one Transformer that serves as student and teacher, for every modality."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration import D2VConfig
 from .kernels import Dropout, Linear, attend, eager_cpu
-from .padding import Selection, unless_full
+from .padding import Packing, Selection, unless_full
 
 
 def deepnorm_constants(layers: int) -> tuple[float, float]:
@@ -41,18 +42,24 @@ class Block(GradientCheckpointingLayer):
         self.dropout = Dropout(config.hidden_dropout)
         self.activation_dropout = Dropout(config.activation_dropout)
 
-    def forward(self, x: Tensor, bias: Tensor | None, places: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, bias: Tensor | None, places: Tensor, length: int, packing: Packing | None = None
+    ) -> tuple[Tensor, Tensor]:
         if self.attention_bias:
             bias = self.attention_bias(places, length) + (0 if bias is None else bias)
-        x, _, attended = self._residual(x, bias, self._attend, self.attention_norm, self.attention_scale)
+        attention = partial(self._attend, packing=packing)
+        x, _, attended = self._residual(x, bias, attention, self.attention_norm, self.attention_scale)
         x, summed, fed = self._residual(x, None, self._feed, self.output_norm, self.output_scale)
         return x, {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": x}[self.config.target_feature]
 
-    def _attend(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        parts = self.qkv(x).unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
-        query, key, value = (part.transpose(1, 2) for part in parts)
-        attended = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
-        return self.out(attended.transpose(1, 2).flatten(2))
+    def _attend(self, x: Tensor, bias: Tensor | None, packing: Packing | None) -> Tensor:
+        x = packing.unpack(self.qkv(x)) if packing else self.qkv(x)
+        query, key, value = (
+            y.transpose(1, 2) for y in x.unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
+        )
+        x = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
+        x = x.transpose(1, 2).flatten(2)
+        return self.out(packing.pack(x) if packing else x)
 
     def _feed(self, x: Tensor, _: None) -> Tensor:
         return self.fc2(self.activation_dropout(F.gelu(self.fc1(x))))
@@ -136,27 +143,30 @@ class Encoder(nn.Module):
             x = x.to(self.dtype)  # no norm renews this sum, so it must not be rounded to 16 bits
         elif self.norm is not None:
             x = self.norm(x)
-        x = self.dropout(x)
         bias = self._bias(places, length, valid, window)
+        by_row = self.training and config.drop_path_rate  # stochastic depth drops whole rows
+        packing = None if valid is None or by_row else Packing.of(F.pad(valid, (extra, 0), value=True))
+        unpacked = packing.unpack if packing else lambda x: x
+        x = self.dropout(packing.pack(x) if packing else x)
 
-        hidden_states, features = [x] if output_hidden_states else [], []
+        hidden_states, features = [unpacked(x)] if output_hidden_states else [], []
         for depth, layer in enumerate(self.layers):
             if self.training and config.layerdrop and torch.rand(()) < config.layerdrop:
                 # Distributed training waits for a gradient of every weight, so a skipped block gets zeros.
                 if hasattr(layer, "unshard"):  # the other processes need this one's share of its weights
-                    x = x + 0 * layer(x, bias, places, length)[0]
+                    x = x + 0 * layer(x, bias, places, length, packing)[0]
                 else:
                     unused = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
                     x = x + 0 * sum(weight.view(-1)[0] for weight in unused)
             else:
-                x, feature = layer(x, bias, places, length)
+                x, feature = layer(x, bias, places, length, packing)
                 if depth >= len(self.layers) - top_features:
-                    features.append(feature[:, extra:])
+                    features.append(unpacked(feature)[:, extra:])
             if output_hidden_states:
-                hidden_states.append(x)
+                hidden_states.append(unpacked(x))
         if config.norm_first and self.norm is not None:
             x = self.norm(x)
-        return Encoded(x, hidden_states, features)
+        return Encoded(unpacked(x), hidden_states, features)
 
     def _bias(self, places: Tensor, length: int, valid: Tensor | None, window: int | None) -> Tensor | None:
         """What every block adds to its attention scores, in the precision those scores will have."""

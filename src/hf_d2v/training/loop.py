@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -18,7 +19,6 @@ from .health import HealthMonitor, moments
 from .interruption import Interruption, Shielded
 from .masked_example import masked_example
 from .optimization import BadSteps, rate_factor
-from .probe import Probe
 from .progress import Progress
 from .run import Run
 from .run_data import RunData
@@ -29,7 +29,7 @@ HEALTH_STEPS = 100  # the monitor looks this often, and at every logged step
 
 
 class PretrainingLoop:
-    def __init__(self, model: Any, run: Run, data: RunData, probe: Probe | None) -> None:
+    def __init__(self, model: Any, run: Run, data: RunData, probe: Callable[[Any], dict[str, float]] | None) -> None:
         self.run, self.config, self.data, self.probe = run, model.config, data, probe
         self.settings, self.hardware, self.folder = run.settings, run.hardware, run.folder
         self.interruption = Interruption(self.hardware.processes)

@@ -16,7 +16,6 @@ from ..errors import UserError
 from ..hub.loading import open_model
 from ..models.registry import model_classes
 from .loop import PretrainingLoop
-from .probe import Probe
 from .run import Run, open_run
 from .run_data import RunData, StreamedData
 
@@ -41,7 +40,11 @@ def pretrain(
         if not run.config.is_transformer:
             raise UserError("a crnn is not pretrained; train it from scratch with `hf-d2v finetune`")
         run_data = read(run, data, eval_data)
-        probe = Probe(run_data.inputs, run.settings) if run.settings.probe_data else None
+        probe = None
+        if run.settings.probe_data:
+            from .probe import Probe  # it needs the metrics' libraries, which pretraining otherwise does not
+
+            probe = Probe(run_data.inputs, run.settings)
         if run.begin(run_data):
             set_seed(run.settings.seed)
             network = _network(run)
