@@ -3,6 +3,7 @@ import json
 import math
 import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 import hf_d2v
 from hf_d2v.data.vocabulary import Alphabet
 from hf_d2v.inference import kneser_ney, transcription
-from hf_d2v.inference.language_model import LanguageModel
+from hf_d2v.inference.language_model import LanguageModel, LibrarySearch
 from hf_d2v.inference.subtitles import subtitles
 from hf_d2v_cli.main import main
 
@@ -40,6 +41,26 @@ def model_of(folder, text, name="lm.arpa", **options):
 
 def decode(log_probs, n_best=1, timestamps=False, **options):
     return transcription.Transcriber(CONFIG, ALPHABET, **options)([log_probs], n_best, timestamps)
+
+
+def test_a_kenlm_binary_decodes_as_its_arpa_file(tmp_path):
+    """KenLM wrote `hello.kenlm` from this same model."""
+    models = model_of(tmp_path, "HELLO A\nA CAT"), LanguageModel.open(Path(__file__).with_name("hello.kenlm"))
+    expected, got = (decode(heard(*"A C", {"A": 0.45, "O": 0.55}, "T"), n_best=2, lm=lm) for lm in models)
+    assert got == expected and got["text"] == "A CAT"
+
+
+@given(st.lists(st.sampled_from([*"_CAT ", {"A": 0.5, "_": 0.5}, {"C": 0.3, " ": 0.7}]), min_size=1, max_size=25))
+def test_passing_over_idle_frames_changes_no_beam(frames):
+    lm = LanguageModel.open(Path(__file__).with_name("hello.kenlm"))
+    search, log_probs = (
+        LibrarySearch(ALPHABET, CONFIG.vocab_size, 20, lm, ()),
+        heard(*(x for x in frames for _ in "12")),
+    )
+    expected = search.decoder.decode_beams(log_probs[:, search.columns], 20)[:3]
+    got = search(log_probs, 3)
+    assert [score for _, score in got] == pytest.approx([beam[-1] for beam in expected], abs=1e-4)
+    assert ALPHABET.spell(got[0][0]) in [beam[0] for beam in expected if beam[-1] > expected[0][-1] - 1e-4]
 
 
 @pytest.mark.parametrize("decoder", ["greedy", "beam", "words", "characters", "hotwords"])

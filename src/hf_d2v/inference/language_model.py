@@ -20,6 +20,7 @@ from .prefix_search import Hypothesis
 
 SPACES = ("|", "<space>")  # what a model over characters calls the space
 _WEIGHTS = ("alpha", "beta", "unk_score_offset", "score_boundary")
+LEAST_TRIED = -5.0  # the log-probability below which the search passes over a label
 _MARKS = {"<s>", "</s>", "<unk>", "<UNK>"}
 
 
@@ -133,10 +134,15 @@ class LibrarySearch:
     def __call__(self, log_probs: np.ndarray, n_best: int) -> list[Hypothesis]:
         if not self.knows_spaces and (log_probs.argmax(1) == self.space).any():
             raise UserError("the model writes spaces, but its character language model has no | to stand for them")
+        log_probs = log_probs[:, self.columns]
+        # A frame with one candidate, after another with only that one, adds the same to every beam.
+        sole = np.where((log_probs >= LEAST_TRIED - 0.1).sum(1) == 1, log_probs.argmax(1), -1)
+        idle = (sole >= 0) & (np.diff(sole, prepend=-1) == 0) & (log_probs.max(1) > -0.05)
         beams = self.decoder.decode_beams(
-            log_probs[:, self.columns], self.width, prune_history=n_best == 1, hotwords=self.hotwords
+            log_probs[~idle], self.width, token_min_logp=LEAST_TRIED, prune_history=n_best == 1, hotwords=self.hotwords
         )
+        idled = float(-np.log(np.exp(log_probs[idle] - log_probs[idle].max(1, keepdims=True)).sum(1)).sum())
         return [
-            ([self.ids[unit] for unit in (text.split() if self.singly else text)], score)
+            ([self.ids[unit] for unit in (text.split() if self.singly else text)], score + idled)
             for text, *_, score in beams[:n_best]
         ]
