@@ -19,6 +19,14 @@ def test_the_examples_pretrain_and_finetune(speech, tmp_path, monkeypatch, capsy
     assert weights(tmp_path / "encoder")["teacher.num_updates"] == 3
     run(monkeypatch, "finetune_ctc_with_trainer.py", tmp_path / "encoder", speech, tmp_path / "ctc", 3)
     assert re.search(r"WER \d+", capsys.readouterr().out)
+    run(monkeypatch, "finetune_speller_with_trainer.py", tmp_path / "encoder", speech, tmp_path / "speller", 1)
+    assert hf_d2v.Predictor(tmp_path / "speller").head == "seq2seq"
+
+
+def test_the_image_example(pictures, tmp_path, monkeypatch, capsys):
+    hf_d2v.pretrain("vision-v2-tiny", pictures, tmp_path / "encoder", max_steps=1, num_hidden_layers=1)
+    run(monkeypatch, "classify_images_with_trainer.py", tmp_path / "encoder", pictures, tmp_path / "classifier", 20)
+    assert capsys.readouterr().out.splitlines()[-1] == "accuracy 100.0%"
 
 
 def test_the_tagging_example(beeps, tmp_path, monkeypatch, capsys):

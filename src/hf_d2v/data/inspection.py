@@ -16,8 +16,8 @@ from .cells import file_name
 from .corpus import Corpus, Item, Skip
 from .images import load_image
 from .label_cells import infer_problem, read_labels
+from .listing import Listing
 from .loading import ROLES, list_rows, make_corpus, suffixes
-from .sources import Listing
 from .vocabulary import TextRules
 
 CHUNK = 1024

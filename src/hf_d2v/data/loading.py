@@ -16,7 +16,8 @@ from .cells import file_name
 from .columns import Columns
 from .corpus import Corpus, Item, Skip
 from .durations import durations, measure
-from .sources import Listing, Reader, find_files
+from .listing import Listing, find_files
+from .sources import Reader
 from .splits import Split
 
 logger = logging.getLogger(__name__)

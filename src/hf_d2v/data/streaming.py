@@ -13,7 +13,7 @@ from ..errors import BadInput, UserError
 from .audio import load_audio
 from .batching import BatchPlan
 from .corpus import Corpus, Item, Skip
-from .sources import Listing
+from .listing import Listing
 
 OPEN_SHARDS = 4  # read in turn, so that a buffer is not all of one speaker or class
 BUFFER_BYTES = 2**30

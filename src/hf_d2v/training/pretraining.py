@@ -1,5 +1,6 @@
 """Sets up a pretraining run from a recipe."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import Any
 from transformers import set_seed
 
 from ..data.corpus import Corpus
+from ..data.listing import Listing
 from ..data.loading import make_corpus
 from ..data.packing import chunks, pack
-from ..data.sources import Listing
 from ..data.streaming import Source
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..models.registry import model_classes
 from .loop import PretrainingLoop
 from .run import Run, open_run
-from .run_data import RunData, StreamedData
+from .run_data import RunData
+from .streamed_data import StreamedData
 
 STREAM_SAMPLE = 256  # examples from the beginning of each stream, which stand for it until the run starts
 TOKENIZER_CHUNKS = 1000  # of a stream's rows, to train a tokenizer on
@@ -78,8 +80,10 @@ def read(run: Run, data: Any, eval_data: Any) -> RunData:
         return RunData(run.usable(corpora), inputs, run)
     if whole := [name for name, listing in parts[0] if not listing.shards]:
         raise UserError(f"{whole[0]} cannot be streamed; --streaming is for Parquet, WebDataset, text and Hub data")
-    # The beginning of a stream is no fair sample of it, so only whole buffers are held to the limit on skips.
-    corpora = [corpora[0].account(1), *run.usable(corpora[1:])]
+    # The beginning of a stream is no fair sample of it, so its skips are counted when the run reads them.
+    if not corpora[0].items:
+        corpora[0].account(1)
+    corpora = [replace(corpora[0], skipped=[]), *run.usable(corpora[1:])]
     return StreamedData(corpora, inputs, run, [source(*each) for each in parts[0]])
 
 

@@ -27,7 +27,7 @@ from ..models.ctc import summed_ctc_loss
 from .ctc_task import unspellable
 
 MOST_EXAMPLES, MOST_SECONDS, LONGEST_SECONDS = 10_000, 3600, 40
-HELD_OUT, STEPS, RATE = 0.2, 400, 0.15
+HELD_OUT, STEPS, RATE = 0.2, 400, 0.05
 
 
 class Probe:
@@ -76,7 +76,7 @@ class Probe:
         shares = variances.clamp(min=1e-20).sqrt()
         rank = float(torch.special.entr(shares / shares.sum()).sum().exp())
         # Whitening changes nothing that a linear head can learn, and lets it do so in a few hundred steps.
-        whiten = (axes * (variances + 1e-4 * variances.mean() + 1e-12).rsqrt()).float()
+        whiten = (axes * (variances + 0.03 * variances.mean() + 1e-12).rsqrt()).float()
         head = self._fit([(x - mean) @ whiten for x in train], answers)
         logits = [head((x - mean) @ whiten) for x in held]
         if self.spells:
@@ -106,6 +106,8 @@ class Probe:
         config, rng = self.config, np.random.default_rng(0)
         head = torch.nn.Linear(examples[0].shape[1], config.vocab_size if self.spells else config.num_labels)
         torch.nn.utils.vector_to_parameters(torch.zeros(head.weight.numel() + head.out_features), head.parameters())
+        if self.spells:  # from even odds, CTC settles on poor alignments, and the score jumps from run to run
+            head.bias.data[config.pad_token_id] = 4
         optimizer = torch.optim.Adam(head.parameters(), fused=True)
         for step in range(STEPS):
             chosen = rng.integers(len(examples), size=32 if self.spells else 256)

@@ -10,6 +10,7 @@ from typing import Any
 from ..data.columns import Columns
 from ..data.corpus import Corpus
 from ..data.inputs import inputs_for
+from ..data.listing import Listing
 from ..data.loading import list_rows, make_corpus
 from ..data.processors import (
     adopt_tokenizer,
@@ -19,7 +20,6 @@ from ..data.processors import (
     train_tokenizer,
     vocabulary_fields,
 )
-from ..data.sources import Listing
 from ..errors import UserError
 from ..hub.card import CardFacts, Evaluation, hub_dataset
 from ..hub.loading import open_model

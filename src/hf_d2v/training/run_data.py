@@ -1,16 +1,15 @@
 """The training and validation examples of a run, and which of them each process gets at each step."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.batching import BatchPlan, MicroBatches, share
+from ..data.batching import BatchPlan, MicroBatches
 from ..data.corpus import Corpus
-from ..data.examples import EXAMPLES, Examples
+from ..data.examples import EXAMPLES
 from ..data.labels import LabelSet
-from ..data.streaming import Source, Stream
 from ..errors import UserError
 from .skips import SkipLog
 
@@ -96,66 +95,3 @@ class RunData:
 
     def _mine(self, batches: MicroBatches, first: int) -> tuple[Any, Any]:
         return batches, range(first + self.processes.rank, len(batches), self.processes.count)
-
-
-class StreamedData(RunData):
-    """The main process reads the stream and deals out its undecoded files. `corpora[0]` is only its beginning."""
-
-    def __init__(self, corpora: Sequence[Corpus], inputs: Any, run: "Run", sources: Sequence[Source]) -> None:
-        super().__init__(corpora, inputs, run)
-        settings, shards = self.settings, sum(len(source.listing.shards) for source in sources)
-        self.stream = Stream(sources, settings.data_weights or [1] * len(sources), self.skips.empty)
-        self.summary = f"a stream of {shards:,} shard{'s' * (shards > 1)}"
-        self.identity["data"] = f"{self.summary} that begins with {self.identity['data']}"
-        self.step_size, self.skips.total = settings.step_size, max(self.skips.total, settings.shuffle_buffer)
-        if self.is_audio:
-            self.largest_size = self.longest = settings.max_seconds
-        self._positions: dict[int, Any] = {}
-
-    def screen(self) -> None:
-        """The beginning of a stream is no fair sample of it."""
-
-    def epoch(self, step: int) -> float:
-        """The passes over the first source that were complete when this step's buffer was filled."""
-        return self._positions[step]["places"][0][0] if step in self._positions else 0
-
-    def position(self, step: int) -> Any:
-        return self._positions[step]
-
-    def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
-        return _Decoded(replace(self.train, corpus=self.skips.empty)), self._dealt(first, parts, position)
-
-    def _dealt(self, first: int, parts: int, position: Any) -> Iterator[tuple[Corpus, int]]:
-        steps, count = enumerate(self.stream.steps(position), first + 1), self.processes.count
-
-        def hands() -> list[list[tuple[Corpus, int]]]:
-            step, (corpus, after) = next(steps)
-            self._positions[step] = after
-            self._positions.pop(step - 1000, None)  # far behind what loaders read ahead
-            self.skips.total = max(self.skips.total, after["rows"] + after["buffered"])
-            self.skips(*corpus.skipped)
-            sizes = np.array(replace(self.train, corpus=corpus).sizes())
-            shares = ([corpus.items[i] for i in share(sizes, parts, part)] for part in range(parts))
-            batches = [
-                (
-                    replace(corpus, items=items, inputs={x.row: corpus.inputs[x.row] for x in items}, skipped=[]),
-                    self.skips.total,
-                )
-                for items in shares
-            ]
-            return [batches[rank::count] for rank in range(count)]
-
-        while True:
-            yield from self.processes.deal(hands)
-
-
-@dataclass
-class _Decoded:
-    """A loader's dataset whose index is the micro-batch itself, with the count of rows that have been read."""
-
-    examples: Examples
-
-    def __getitem__(self, batch: tuple[Corpus, int]) -> list[dict[str, Any]]:
-        examples: Any = replace(self.examples, corpus=batch[0])
-        examples.on_skip.total = batch[1]
-        return [examples.draw(i, epoch=0) for i in range(len(examples))]

@@ -1,0 +1,1 @@
+extends: speech-v2-tiny
