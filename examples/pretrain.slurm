@@ -10,9 +10,11 @@
 #SBATCH --open-mode=append
 #SBATCH --signal=B:USR1@300
 set -u
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=240 # seconds that torchrun leaves for the last checkpoint
+# If host names do not resolve to the cluster's network, set GLOO_SOCKET_IFNAME as well as NCCL_SOCKET_IFNAME.
 
 head_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
-srun torchrun --nnodes "$SLURM_JOB_NUM_NODES" --nproc_per_node "${PROCESSES_PER_NODE:-gpu}" --shutdown-timeout 240 \
+srun torchrun --nnodes "$SLURM_JOB_NUM_NODES" --nproc_per_node "${PROCESSES_PER_NODE:-gpu}" \
     --rdzv_backend c10d --rdzv_id "$SLURM_JOB_ID" --rdzv_endpoint "$head_node:${PORT:-29500}" -m hf_d2v pretrain "$@" &
 step=$!
 

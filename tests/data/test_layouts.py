@@ -1,10 +1,13 @@
 """Corpora as their makers lay them out, the index of durations, limits, and `check`."""
 
+import json
 import os
 import shutil
 import struct
+import tarfile
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import soundfile
 import torch
@@ -15,7 +18,9 @@ from hypothesis import strategies as st
 import hf_d2v
 from hf_d2v import UserError, load_corpus
 from hf_d2v.data import durations, packing
+from hf_d2v.data.columns import Columns
 from hf_d2v.data.corpus import Item, Packed
+from hf_d2v.data.loading import list_rows, make_corpus
 
 CLIPS = [("19-198-0000", 1, "NA"), ("19-198-0001", 2, "HELLO THERE"), ("26-495-0000", 3, "007")]
 
@@ -41,6 +46,9 @@ def test_librispeech(librispeech):
     corpus = load_corpus(librispeech, transcribed=True)
     assert described(corpus) == [clip[1:] for clip in CLIPS] and not corpus.skipped
     assert [item.speaker for item in corpus.items] == ["19", "19", "26"]
+    assert [item.speaker for item in load_corpus(librispeech.parent).items] == ["19", "19", "26"]  # and not dev-clean's
+    write_clip(librispeech / "train-other-500/7/8/7-8-0000.flac")
+    assert len(load_corpus(librispeech)) == 4 and len(load_corpus(librispeech, default_split="validation")) == 1
 
 
 @pytest.mark.parametrize("labels", [".wrd", ".ltr"])
@@ -93,6 +101,28 @@ def test_recordings_are_measured_once(embedded, four_clips, tmp_path, monkeypatc
     if not embedded:
         changed = write_clip(source / "voice0_0.wav", 7)
         assert load_corpus(source).items[0].size == 7 and measured == [str(changed)]
+
+
+def test_each_column_has_its_own_lengths_and_paths_may_be_in_structs(tmp_path):
+    short, long = (write_clip(tmp_path / f"{seconds}.wav", seconds) for seconds in (1, 5))
+    row = {name: {"bytes": path.read_bytes(), "path": None} for name, path in {"a": short, "b": long}.items()}
+    row |= {"c": {"bytes": None, "path": "5.wav"}, "d": {"path": "5.wav"}, "start": 1, "end": 3}
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "a.parquet")
+    assert [load_corpus(tmp_path / "a.parquet", columns=Columns(audio=x)).items[0].size for x in "abcd"] == [1, 5, 2, 2]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_webdataset_samples_may_differ(streaming, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for i in range(40):
+            (note := tmp_path / f"{i}.json").write_text(
+                json.dumps({"speaker": None} if i < 35 else {"speaker": 1.5, "x": 2})
+            )
+            for path in (write_clip(tmp_path / f"{i}.{'wav' if i < 20 else 'flac'}", 0.1), note):
+                archive.add(path, f"./{path.name}")
+    name, listing = list_rows(tmp_path / "a.tar", "audio", streaming=streaming)
+    chunks = listing.shards[0]() if streaming else [listing]
+    assert [item.speaker for x in chunks for item in make_corpus(name, x, "audio").items] == [""] * 35 + ["1.5"] * 5
 
 
 def test_an_index_that_a_kill_cut_short_is_completed(four_clips, tmp_path, monkeypatch):
@@ -158,3 +188,13 @@ def test_check_tells_images_and_texts(pictures, reviews, tmp_path):
     assert hf_d2v.check_data(pictures)["labels"] == {"red": 8, "green": 8, "blue": 8}
     found = hf_d2v.check_data(reviews)
     assert (found["modality"], found["usable"], found["labels"]) == ("text", 48, {"good": 24, "bad": 24})
+
+
+def test_check_follows_named_columns_and_passes_over_empty_ones(tmp_path):
+    write_clip(tmp_path / "a.wav")
+    (table := tmp_path / "a.csv").write_text("path,text,kind\na.wav,,dog\n")
+    found = hf_d2v.check_data(table, columns=Columns(label="kind"))
+    assert (found["usable"], found["labels"]) == (1, {"dog": 1})
+    for role in ("audio", "label"):
+        with pytest.raises(UserError, match="no column 'slip'"):
+            hf_d2v.check_data(table, columns=Columns(**{role: "slip"}))

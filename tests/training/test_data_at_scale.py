@@ -14,6 +14,7 @@ import torch
 from helpers import read_log, shrunk, weights, write_clip, write_shards
 
 import hf_d2v
+from hf_d2v.data.loading import list_rows
 from hf_d2v.training import run_data
 from hf_d2v.training.pretraining import read
 from hf_d2v.training.progress import Progress
@@ -64,10 +65,13 @@ def test_a_streamed_run_resumes_exactly_with_other_workers(recipes, speech, tmp_
 
 def test_a_damaged_shard_is_named_and_a_stream_of_rubbish_stops(recipes, speech, tmp_path):
     shards, settings = write_shards(speech, tmp_path / "shards", 6), {"streaming": True, "shuffle_buffer": 30}
-    (shards / "train-3.parquet").write_bytes((shards / "train-3.parquet").read_bytes()[:5000])
+    (shards / "train-0.parquet").write_bytes((shards / "train-0.parquet").read_bytes()[:5000])
     hf_d2v.pretrain(recipes["pretrain"], shards, tmp_path / "run", **settings)
     skip = json.loads((tmp_path / "run/skipped.jsonl").read_text())
-    assert "shard 3" in skip["name"] and skip["reason"] == "the shard is damaged"
+    assert skip == {"name": f"{shards}/train-0.parquet, from row 0", "reason": "the shard is damaged"}
+    (shards / "train-1.parquet").write_bytes(b"PAR1" + bytes(50) + (shards / "train-1.parquet").read_bytes()[54:])
+    with pytest.raises(hf_d2v.UserError, match="2 of the 6 shards"):
+        hf_d2v.pretrain(recipes["pretrain"], shards, tmp_path / "worse", **settings)
 
     cells = [{"bytes": (speech / "voice0_0.wav").read_bytes() if i % 2 else b"rubbish"} for i in range(400)]
     stream = datasets.Dataset.from_dict({"audio": cells}).to_iterable_dataset(2)
@@ -88,6 +92,16 @@ def test_images_and_text_stream(family, pictures, reviews, tmp_path):
     hf_d2v.pretrain(family, source, tmp_path / "run", max_steps=12, **settings)
     log = read_log(tmp_path / "run")
     assert log[-1]["epoch"] >= 1 and log[-1]["loss"] < log[0]["loss"]
+
+
+def test_what_comes_before_the_damage_in_a_shard_is_used(speech, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"fine\n" * 1500 + b"caf\xe9\n")
+    *chunks, skip = list_rows(tmp_path / "a.txt", "text", streaming=True)[1].shards[0]()
+    assert [len(chunk.cells["text"]) for chunk in chunks] == [1000, 500] and "not UTF-8" in skip.reason
+    archive = write_shards(speech, tmp_path / "shards", 1, "tar") / "train-0.tar"
+    os.truncate(archive, archive.stat().st_size * 2 // 3)
+    chunk, skip = list_rows(archive, "audio", streaming=True)[1].shards[0]()
+    assert len(chunk.cells["audio"]) > 12 and "damaged" in skip.reason
 
 
 @pytest.fixture
@@ -113,6 +127,19 @@ def test_sources_are_mixed_by_their_share_of_the_audio(streaming, opened, short_
         seconds[item.text] += item.size
     assert seconds["long"] / seconds.total() == pytest.approx(0.75, abs=0.02)
     assert seconds.total() / 300 == pytest.approx(data.step_size, rel=0.05)
+
+
+def test_a_stream_with_other_weights_starts_afresh(opened, short_and_long):
+    sources, settings = (
+        [write_shards(x, x.with_suffix(".shards")) for x in short_and_long],
+        {"streaming": True, "shuffle_buffer": 20},
+    )
+    with opened(sources, **settings) as data:
+        data._positions[9] = list(islice(data.stream.steps(None), 9))[-1][1]
+        position = data.position(9)
+    with opened(sources, data_weights=[1, 3], **settings) as data:
+        resumed, fresh = (next(data.training_batches(9, 1, x)[1])[0].items for x in (position, None))
+    assert resumed == fresh
 
 
 def test_several_sources_fine_tune_together(recipes, short_and_long, tmp_path):

@@ -57,7 +57,7 @@ def test_each_modality_is_probed_and_shown_with_its_mask(family, data, score, re
     hf_d2v.pretrain(family, data, tmp_path, probe_data=data, max_steps=2, **shrunk(family) | size)
     assert read_log(tmp_path)[-1][f"probe_{score}"] > 0.75
     page, findings = Page(hf_d2v.report(tmp_path)[0]), json.loads((tmp_path / "findings.json").read_text())
-    assert f"Probe {score}" in page.text and "Teacher decay" in page.text
+    assert f"probe {score}" in page.text.lower() and "Teacher decay" in page.text
     if family.startswith("text"):
         assert "was" in page.text and ("mark", {}) in page.tags
     elif family.startswith("sound"):  # grey but for its mask

@@ -1,17 +1,16 @@
-"""The sources that `datasets` reads: the Hub, Parquet, WebDataset and lines of text, whole or as a stream."""
+"""The sources that come in shards: the Hub, Parquet, WebDataset and lines of text, listed or as a stream."""
 
 import glob
 import os
-import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from . import layouts, manifests
+from . import manifests, shards
 from .columns import Columns
 from .corpus import Skip
 from .listing import Listing, locate
@@ -24,7 +23,7 @@ def _patterns(files: Iterable[str]) -> list[str]:
 
 
 def _cell(cell: Any, folders: Sequence[str]) -> Any:
-    if isinstance(cell, dict) and not cell.get("bytes") and cell.get("array") is None:
+    if isinstance(cell, dict) and not cell.get("bytes") and cell.get("array") is None and "archive" not in cell:
         cell = cell.get("path")
     return locate(cell, folders) if folders else cell
 
@@ -33,7 +32,7 @@ class _ArrowColumn:
     """The cells of a memory-mapped column as they are stored, so that `datasets` decodes nothing."""
 
     def __init__(self, dataset: Any, column: str, folders: Sequence[str] = ()) -> None:
-        self.version = dataset._fingerprint
+        self.version = f"{dataset._fingerprint} {column}"
         self.table, self.folders = dataset.select_columns([column]).with_format("arrow"), folders
 
     def __len__(self) -> int:
@@ -47,7 +46,12 @@ class _ArrowColumn:
         column = self.table[:].column(0)
         if pyarrow.types.is_string(column.type) or pyarrow.types.is_large_string(column.type):
             return [locate(name, self.folders) for name in column.to_pylist()]
-        if not (pyarrow.types.is_struct(column.type) and {"path", "bytes"} <= set(column.type.names)):
+        fields = (
+            {x.name for x in column.type if x.type != pyarrow.null()} if pyarrow.types.is_struct(column.type) else ()
+        )
+        if "path" in fields and not {"bytes", "array"} & {*fields}:
+            return [locate(name, self.folders) for name in arrow.struct_field(column, "path").to_pylist()]
+        if not ("bytes" in fields and "path" in column.type.names):
             return [self[row] for row in range(len(self))] if whole else [None] * len(self)
         paths, sizes = arrow.struct_field(column, "path"), arrow.binary_length(arrow.struct_field(column, "bytes"))
         pairs = zip(paths.to_pylist(), sizes.to_pylist(), strict=True)
@@ -103,11 +107,11 @@ class ArrowReader:
     def lines(self, files: list[str], source: Path) -> Listing:
         import datasets
 
+        if self.streaming:
+            return self._stream({file: partial(shards.text_rows, file) for file in files}, source)
         if not (patterns := _patterns(filter(os.path.getsize, files))):
             return Listing({"text": []}, str)
         try:
-            if self.streaming:
-                return self.dataset(datasets.IterableDataset.from_text(patterns, encoding="utf-8-sig"), source, source)
             texts = _ArrowColumn(datasets.Dataset.from_text(patterns, encoding="utf-8-sig"), "text")
         except (ValueError, datasets.exceptions.DatasetsError):
             raise UserError(f"{source} is not UTF-8 text; save it as UTF-8") from None
@@ -117,10 +121,12 @@ class ArrowReader:
         import datasets
         import pyarrow.parquet
 
+        if self.streaming:
+            return self._stream({file: partial(shards.parquet_rows, file) for file in files}, Path(files[0]))
         try:
             if not any(pyarrow.parquet.read_metadata(file).num_rows for file in files):
                 return Listing({self.role: []}, str)
-            dataset = (datasets.IterableDataset if self.streaming else datasets.Dataset).from_parquet(_patterns(files))
+            dataset = datasets.Dataset.from_parquet(_patterns(files))
         except (ValueError, datasets.exceptions.DatasetsError) as error:
             raise UserError(
                 f"cannot read {source} as Parquet: {str(error.__cause__ or error).splitlines()[0]}"
@@ -128,20 +134,17 @@ class ArrowReader:
         return self.dataset(dataset, source, Path(files[0]))
 
     def webdataset(self, files: list[str], source: Path) -> Listing:
-        import datasets
-
-        try:
-            dataset = datasets.load_dataset("webdataset", data_files=_patterns(files), split="train", streaming=True)
-            if not self.streaming:  # its own copy would need torchcodec
-                versions = tuple((os.path.abspath(file), *os.stat(file)[6:9:2]) for file in files)
-                shards, role, suffixes = dataset, self.role, tuple(sorted(self.suffixes))
-                dataset = datasets.Dataset.from_generator(
-                    lambda versions: layouts.webdataset_rows(shards, role, set(suffixes)),
-                    gen_kwargs={"versions": versions},
-                )
-        except (ValueError, IndexError, tarfile.TarError, datasets.exceptions.DatasetsError) as error:
-            raise UserError(f"cannot read {source} as WebDataset: {error.__cause__ or error}") from None
-        return self.dataset(dataset, source, Path(files[0]))
+        readers = {x: partial(shards.webdataset_rows, x, self.role, self.suffixes, self.streaming) for x in files}
+        if self.streaming:
+            return self._stream(readers, source)
+        rows, names = list[dict[str, Any]](), list[str]()
+        for file, read in readers.items():
+            try:
+                rows += read()
+            except shards.DamagedShard:
+                raise UserError(f"{file} is damaged, or is not an uncompressed tar file") from None
+            names += [os.path.basename(file)] * (len(rows) - len(names))
+        return self._of_rows(rows, names.__getitem__, source) if rows else Listing({self.role: []}, str)
 
     def dataset(self, dataset: Any, source: Any, table: Path) -> Listing:
         if isinstance(dataset, dict):
@@ -149,10 +152,8 @@ class ArrowReader:
         if hasattr(dataset, "num_shards"):
             if not self.streaming:
                 raise UserError(f"{source} is streamed, which only pretraining takes, with streaming=True")
-            folders = self._folders(table)
-            shards = [partial(self._chunks, dataset, index, source, folders) for index in range(dataset.num_shards)]
-            chunks = (chunk for shard in shards for chunk in shard() if isinstance(chunk, Listing))
-            return next(chunks, Listing({self.role: []}, str))._replace(shards=shards)
+            read = partial(shards.dataset_rows, dataset, role=self.role, suffixes=self.suffixes)
+            return self._stream({f"shard {i} of {source}": partial(read, i) for i in range(dataset.num_shards)}, table)
         names = self.columns.resolve(dataset.column_names, source, self.required, self.optional)
         cells: dict[str, Any] = {
             role: _ArrowColumn(dataset, name)[:] for role, name in names.items() if role != self.role
@@ -170,23 +171,36 @@ class ArrowReader:
             cells["label"] = list(map(named, cells["label"]))
         return Listing(cells, "row {}".format, classes, start_is_named=self.columns.start is not None)
 
-    def _chunks(self, dataset: Any, index: int, source: Any, folders: Sequence[str]) -> Iterator[Listing | Skip]:
-        """One shard of a stream. If it is damaged, what comes before the damage is used."""
-        shard, size, first = dataset.shard(dataset.num_shards, index), 1000 if self.role == "text" else 32, 0
-        if "__key__" in (dataset.column_names or ()):
-            rows = layouts.webdataset_rows(shard, self.role, self.suffixes)
-            tables: Any = (manifests.as_table(part) for part in iter(lambda: list(islice(rows, size)), []))
-        else:
-            tables = (table.to_pydict() for table in shard.with_format("arrow").iter(size))
-        try:
-            for table in tables:
-                names = self.columns.resolve(table, source, self.required, self.optional)
-                cells = {role: table[name] for role, name in names.items()}
-                cells[self.role] = [_cell(cell, folders) for cell in cells[self.role]]
-                place = partial(lambda first, row: f"shard {index} of {source}, row {first + row}", first)
-                yield Listing(cells, place, passing=True, start_is_named=self.columns.start is not None)
-                first += size
-        except UserError:
-            raise
-        except (ValueError, tarfile.TarError):
-            yield Skip(f"shard {index} of {source}, from row {first}", "the shard is damaged")
+    def _of_rows(self, rows: list[dict[str, Any]], place: Callable[[int], str], table: Path) -> Listing:
+        columns, folders = manifests.as_table(rows), self._folders(table)
+        names = self.columns.resolve(columns, place(0), self.required, self.optional)
+        cells = {role: columns[name] for role, name in names.items()}
+        cells[self.role] = [_cell(cell, folders) for cell in cells[self.role]]
+        return Listing(cells, place, start_is_named=self.columns.start is not None)
+
+    def _stream(self, readers: Mapping[str, Callable[[], shards.Rows]], table: Path) -> Listing:
+        """Its first rows, and a reader for each shard."""
+        chunked, damaged = [partial(self._chunks, name, read, table) for name, read in readers.items()], []
+        for chunk in (chunk for shard in chunked for chunk in shard()):
+            if isinstance(chunk, Listing):
+                return chunk._replace(shards=chunked)
+            damaged.append(chunk)
+        if damaged:
+            raise UserError("no shard can be read, such as {}: {}".format(*damaged[0]))
+        return Listing({self.role: []}, str)
+
+    def _chunks(self, name: str, read: Callable[[], shards.Rows], table: Path) -> Iterator[Listing | Skip]:
+        """If the shard is damaged, what comes before the damage is used."""
+        rows, size, damage = read(), 1000 if self.role == "text" else 32, None
+        for first in count(0, size):
+            chunk: list[dict[str, Any]] = []
+            try:
+                chunk.extend(islice(rows, size))
+            except shards.DamagedShard as error:
+                damage = Skip(f"{name}, from row {first + len(chunk)}", str(error))
+            if chunk:
+                place = partial(lambda first, row: f"{name}, row {first + row}", first)
+                yield self._of_rows(chunk, place, table)._replace(passing=True)
+            if len(chunk) < size:
+                break
+        yield from filter(None, [damage])

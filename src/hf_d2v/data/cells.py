@@ -1,4 +1,4 @@
-"""Files as a table gives them: a path, the bytes, or a `datasets` cell with either."""
+"""Files as a table gives them: a path, the bytes, a `datasets` cell with either, or a place in an archive."""
 
 import io
 import os
@@ -17,6 +17,10 @@ def file_name(source: Any) -> str:
 
 def open_cell(source: Any, kind: str) -> Any:
     """A path or a file object."""
+    if isinstance(source, Mapping) and "archive" in source:
+        with open(source["archive"][0], "rb") as file:
+            file.seek(source["archive"][1])
+            return io.BytesIO(file.read(source["size"]))
     if isinstance(source, Mapping):
         source = source.get("bytes") or source.get("path")
     if not isinstance(source, bytes | str | os.PathLike) or not source:

@@ -28,12 +28,13 @@ def measure(cell: Any) -> float | BadInput:
 def _key(cell: Any, row: int, version: str) -> int:
     """A file counts as the same while its path, size and time stay. Embedded audio goes by its table and row."""
     name = f"{version} {row}"
-    if isinstance(cell, str):
+    path, offset = cell["archive"] if isinstance(cell, dict) and "archive" in cell else (cell, 0)
+    if isinstance(path, str):
         try:
-            status = os.stat(cell)
-            name = f"{os.path.abspath(cell)} {status.st_size} {status.st_mtime_ns}"
+            status = os.stat(path)
+            name = f"{os.path.abspath(path)} {offset} {status.st_size} {status.st_mtime_ns}"
         except (OSError, ValueError):
-            name = cell
+            name = path
     return int.from_bytes(hashlib.blake2b(os.fsencode(name), digest_size=8).digest())
 
 
@@ -42,7 +43,11 @@ def durations(source: str, cells: Sequence[Any], outline: Sequence[Any], version
     keys = np.array([_key(cell, row, version) for row, cell in enumerate(outline)], np.uint64)
     keys, rows, places = np.unique(keys, return_index=True, return_inverse=True)  # many rows may point into one file
     name = hashlib.sha256(os.fsencode(version or os.path.abspath(source))).hexdigest()
-    path, found = cached_assets_path("hf-d2v", subfolder="durations") / name, np.empty(len(keys), object)
+    try:
+        (path := cached_assets_path("hf-d2v", subfolder="durations") / name).touch()
+    except OSError:  # containers often mount the cache read-only
+        return np.array([measure(cells[row]) for row in rows.tolist()], object)[places].tolist()
+    found = np.empty(len(keys), object)
     # The index only grows, so an interrupted measurement goes on, and the other processes of a run wait for the first.
     with FileLock(path.with_suffix(".lock")), path.open("ab") as index, ThreadPoolExecutor(THREADS) as threads:
         known = np.fromfile(

@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from tqdm.auto import tqdm
 from ..errors import BadInput, MissingColumn, UserError
 from .audio import stored_format, stream_audio
 from .cells import file_name
+from .columns import Columns
 from .corpus import Corpus, Item, Skip
 from .images import load_image
 from .label_cells import infer_problem, read_labels
@@ -27,7 +27,7 @@ def check_data(source: Any, modality: str | None = None, **options: Any) -> dict
     """Counts, lengths, formats, characters, labels, `duplicates` and `unusable` rows. `options` are `list_rows`'s."""
     modality = modality or _modality(source, options)
     name, listing = _fullest(source, modality, options)
-    corpus = make_corpus(name, listing, modality, transcribed=modality == "audio" and "text" in listing.cells)
+    corpus = make_corpus(name, listing, modality, modality == "audio" and any(listing.cells.get("text", ())))
     found: dict[str, Any] = {"modality": modality}
     if "label" in listing.cells and corpus.items:
         corpus = read_labels(corpus, problem := infer_problem(corpus))
@@ -68,7 +68,9 @@ def _counts(values: Any) -> dict[Any, int]:
 
 def _modality(source: Any, options: dict[str, Any]) -> str:
     """Files by their suffixes, since a column of paths may hold either kind; text if there are none."""
-    errors = []
+    errors, columns = [], options.get("columns") or Columns()
+    if columns.audio or columns.image:
+        return "audio" if columns.audio else "vision"
     for modality, role in ROLES.items():
         try:
             cells = list_rows(source, modality, **options)[1].cells[role]
@@ -82,11 +84,19 @@ def _modality(source: Any, options: dict[str, Any]) -> str:
 
 
 def _fullest(source: Any, modality: str, options: dict[str, Any]) -> tuple[str, Listing]:
-    """With transcripts if it has them, or else with labels."""
-    for need in ("transcribed", "labelled")[modality != "audio" :]:
-        with suppress(MissingColumn):
-            return list_rows(source, modality, **dict[str, Any](options | {need: True}))
-    return list_rows(source, modality, **options)
+    """With its transcripts and labels, where it has them. Texts are in classes only if all of them are."""
+    columns, needs = options.get("columns") or Columns(), dict[str, Any]()
+    for need, role in [("transcribed", "text"), ("labelled", "label")][modality != "audio" :]:
+        try:
+            cells = list_rows(source, modality, **options | dict[str, Any]({need: True}))[1].cells
+        except MissingColumn:
+            if getattr(columns, role):
+                raise
+        else:
+            filled = [cell not in (None, "") for cell in cells[role]]
+            by_folder = role == "label" and os.path.isdir(str(source)) and modality == "text"
+            needs[need] = all(filled) if by_folder else any(filled)
+    return list_rows(source, modality, **options | needs)
 
 
 def _texts(corpus: Corpus, item: Item) -> tuple[str, ...]:

@@ -1,8 +1,7 @@
-"""The ways in which well-known corpora and tools list their files: fairseq, LibriSpeech and WebDataset."""
+"""The ways in which well-known corpora and tools list their files: fairseq and LibriSpeech."""
 
 import os
 import re
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ..errors import UserError
 from ..files import read_text
 
 _FAIRSEQ_ROW = re.compile(r'"?([^\t"]+\.[A-Za-z]\w*)"?\s*[\t,;]\s*"?\d[\d.,Ee+\s]*"?[\s,;]*')
+_LIBRISPEECH = re.compile(r"[/\\](\d+)[/\\](\d+)[/\\]\1-\2-\d+\.\w+$")
 
 
 def fairseq_manifest(path: Path, text: str) -> tuple[dict[str, list[Any]], list[int]] | None:
@@ -35,31 +35,22 @@ def fairseq_manifest(path: Path, text: str) -> tuple[dict[str, list[Any]], list[
     return table, [number for number, _ in rows]
 
 
-def transcripts(files: list[str]) -> tuple[list[str | None], list[str]]:
-    """From a `.txt` beside each recording or, with its speaker, from LibriSpeech's `.trans.txt` in its folder."""
+def transcripts(files: list[str]) -> list[str | None]:
+    """From a `.txt` beside each recording, or from LibriSpeech's `.trans.txt` in its folder."""
 
     @cache
     def listed(folder: str) -> dict[str, str]:
         lines = (line for path in Path(folder).glob("[!.]*.trans.txt") for line in read_text(path).splitlines())
         return dict(pair for line in lines if len(pair := line.split(maxsplit=1)) == 2)
 
-    texts, speakers = list[str | None](), []
-    for file in files:
+    def transcript(file: str) -> str | None:
         folder, name = os.path.split(stem := os.path.splitext(file)[0])
         note = next(filter(os.path.exists, (f"{stem}.txt", f"{stem}.TXT")), None)
-        texts.append(read_text(Path(note)) if note else listed(folder).get(name))
-        speakers.append("" if note or texts[-1] is None else name.partition("-")[0])
-    return texts, speakers
+        return read_text(Path(note)) if note else listed(folder).get(name)
+
+    return list(map(transcript, files))
 
 
-def webdataset_rows(dataset: Any, role: str, suffixes: set[str]) -> Iterator[dict[str, Any]]:
-    """A sample's members as columns with their usual names, and the fields of its JSON member as further columns."""
-    for table in dataset.with_format("arrow").iter(1):  # in larger batches, `datasets` trips over its own field order
-        (sample,) = table.to_pylist()
-        row = dict(sample["json"]) if isinstance(sample.get("json"), dict) else {}
-        for field, cell in sample.items():
-            suffix = "." + field.rpartition(".")[2].lower()
-            if name := {".txt": "text", ".cls": "label"}.get(suffix, role if suffix in suffixes else None):
-                is_bare = isinstance(cell, bytes)
-                row[name] = {"bytes": cell, "path": f"{sample['__key__']}.{field}"} if is_bare else cell
-        yield row
+def speakers(files: list[str]) -> list[str]:
+    """Where the files are named as LibriSpeech's are: `speaker/chapter/speaker-chapter-number`."""
+    return [match[1] if (match := _LIBRISPEECH.search(file)) else "" for file in files]

@@ -93,10 +93,17 @@ def make_corpus(name: str, listing: Listing, modality: str, transcribed: bool = 
         except BadInput as error:
             skipped.append(Skip(item.name, error.reason))
         if modality != "audio" and not listing.passing:
-            content.update(repr(os.path.basename(cell) if isinstance(cell, str) else cell).encode())
+            content.update(repr(_wherever(cell)).encode())
     checksum = "" if modality == "audio" else content.hexdigest()
     corpus = Corpus(name, inputs, items, skipped, NOUNS[modality], listing.classes, checksum)
     return corpus.without(lambda item: None if item.text.strip() else "no transcript") if transcribed else corpus
+
+
+def _wherever(cell: Any) -> Any:
+    """What stays the same of a cell when its files move."""
+    if isinstance(cell, dict):
+        return {name: value for name, value in cell.items() if name != "archive"}
+    return os.path.basename(cell) if isinstance(cell, str) else cell
 
 
 def find_inputs(words: Sequence[str], modality: str, columns: Columns) -> tuple[list[dict[str, str]], list[Any]]:

@@ -57,8 +57,15 @@ class Reader(ArrowReader):
         if self.role == "audio" and (folder / "clips").is_dir() and (folder / "train.tsv").exists():  # Common Voice
             split = self.split.choose(sorted(path.stem for path in folder.glob("[!.]*.tsv")), folder)
             return self.manifests([folder / f"{split}.tsv"])
+        inner = [path for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
+        parts = [path for path in inner if re.fullmatch(r"train-(clean|other)-\d+", path.name)]  # LibriSpeech's
+        if self.role == "audio" and parts[1:] and (self.split.name or self.split.default) == "train":
+            return self.files([file for part in parts for file in find_files(part, self.suffixes)], folder)
         if part := self.split.subfolder(folder):
             return replace(self, split=self.split._replace(name=None)).folder(part)
+        kinds = {".parquet", ".tar", *self.suffixes, *manifests.SUFFIXES - {".txt"}}
+        if len(inner) == 1 and not any(path.suffix.lower() in kinds for path in folder.glob("[!.]*")):
+            return self.folder(inner[0])  # as an archive unpacks, perhaps with splits inside
         if self.role == "text":
             return self.text_folder(folder)
         files = find_files(folder, self.suffixes)
@@ -89,9 +96,11 @@ class Reader(ArrowReader):
 
     def files(self, files: list[str], source: Path) -> Listing:
         """A transcript lies beside its recording, and a label is the name of a folder."""
-        cells: dict[str, Any] = {self.role: files}
+        cells: dict[str, Any] = {self.role: files} | (
+            {"speaker": layouts.speakers(files)} if self.role == "audio" else {}
+        )
         if files and "text" in self.required[1:]:
-            cells["text"], cells["speaker"] = layouts.transcripts(files)
+            cells["text"] = layouts.transcripts(files)
             if not any(cells["text"]):
                 raise MissingColumn(
                     f"{source} has no transcripts; give a manifest, or add a metadata.csv with file_name and text "

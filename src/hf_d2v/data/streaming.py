@@ -37,12 +37,21 @@ class Source:
 
     def examples(self, place: Sequence[int] = (0, 0, 0, 0), epochs: float = math.inf) -> Iterator[Example]:
         shards, (epoch, first_group, first_chunk, taken) = self.listing.shards, place
+        damaged: dict[Skip, None] = {}
         while epoch < epochs:
             order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(shards)).tolist()
             for group in range(first_group, math.ceil(len(order) / OPEN_SHARDS)):
                 turns = zip_longest(*(shards[i]() for i in order[group * OPEN_SHARDS :][:OPEN_SHARDS]))
                 chunks = (chunk for turn in turns for chunk in turn if chunk)
                 for number, chunk in islice(enumerate(chunks), first_chunk, None):
+                    if isinstance(chunk, Skip):  # it counts as one row, but may have held thousands
+                        damaged[chunk] = None
+                        if len(damaged) > max(1, self.settings.max_skipped_fraction * len(shards)):
+                            raise UserError(
+                                f"{len(damaged)} of the {len(shards)} shards of {self.name} cannot be read to their "
+                                f"end, such as {chunk.name} ({chunk.reason}). Mend them, or raise "
+                                "--max_skipped_fraction"
+                            )
                     for i, (item, cell) in islice(enumerate(self._unpacked(chunk), 1), taken, None):
                         yield Example((epoch, group, number, i), item, cell)
                     taken = 0

@@ -10,7 +10,7 @@ from ..errors import UserError
 from ..files import write_text
 from . import charts
 from .records import RunRecords
-from .verdict import Verdict, verdict
+from .verdict import Verdict, in_words, verdict
 
 MARK = '<meta name="generator" content="hf-d2v report">'
 TITLES = {
@@ -39,7 +39,7 @@ def report(*folders: str | Path, output: str | Path | None = None) -> tuple[Path
         raise UserError(f"{path} must be an earlier report, or a new file in a folder that exists; change --output")
     fields = dict.fromkeys(name for run in runs for name in run.fields())
     drawn = [
-        charts.chart(match.expand(title).replace("_", " "), curves)
+        charts.chart(in_words(match.expand(title)), curves)
         for pattern, title in TITLES.items()
         for name in fields
         if (match := re.fullmatch(pattern, name)) and any(curves := [run.curve(name) for run in runs])

@@ -1,6 +1,7 @@
 """What a run's folder says about it."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,9 @@ class RunRecords:
 
     def curve(self, field: str) -> list[tuple[int, float]]:
         lines = [{"step": 0, **self.record.get("probe_at_start", {})}, *self.log]
-        return [(line["step"], line[field]) for line in lines if isinstance(line.get(field), int | float)]
+        return [
+            (x["step"], x[field]) for x in lines if isinstance(x.get(field), int | float) and math.isfinite(x[field])
+        ]
 
     def fields(self) -> list[str]:
         return list(dict.fromkeys(name for line in [*self.log, self.record.get("probe_at_start", {})] for name in line))

@@ -19,6 +19,10 @@ class Verdict(NamedTuple):
     reasons: list[str]
 
 
+def in_words(text: str) -> str:
+    return re.sub(r"\b(wer|cer|lwlrap|map)\b", lambda name: name[0].upper(), text.replace("_", " "))
+
+
 def verdict(run: RunRecords) -> Verdict:
     found = [*_losses(run), *_spreads(run), *_scores(run)]
     if run.skipped:
@@ -45,6 +49,7 @@ def _spreads(run: RunRecords) -> Iterator[tuple[str, str]]:
     for name, symptom in SYMPTOMS.items():
         if values := [value for _, value in run.curve(name)]:
             latest, minimum = max(values[-PATIENCE:]), Pretrain.model_fields[f"min_{name}"].default
+            minimum = run.record.get("minima", {}).get(name) or minimum  # 0 only turns the monitor off
             if latest < minimum:
                 findings.append((FAILED, f"It has collapsed: {symptom} ({name} {latest:.2g}). {ADVICE}."))
             elif latest < FALLEN * max(values):
@@ -68,10 +73,13 @@ def _scores(run: RunRecords) -> Iterator[tuple[str, str]]:
         (_, first), (_, last) = curve[0], curve[-1]
         if source != "probe":
             part = "validation data" if source == "eval" else "a few training examples"
-            yield HEALTHY, f"Its best {metric} on {part} is {best[1]:.3f}, at step {best[0]:,}."
+            yield HEALTHY, f"Its best {in_words(metric)} on {part} is {best[1]:.3f}, at step {best[0]:,}."
         elif curve[1:]:
             gain = first - last if metric == "cer" else last - first
             note = "" if gain > 0 else " Its features are no better than those it began with."
-            yield HEALTHY if gain > 0 else DOUBTFUL, f"The probe's {metric} went from {first:.3f} to {last:.3f}.{note}"
+            yield (
+                HEALTHY if gain > 0 else DOUBTFUL,
+                f"The probe's {in_words(metric)} went from {first:.3f} to {last:.3f}.{note}",
+            )
     if run.curve("target_std") and not scores:
         yield HEALTHY, "Whether its features are improving is not known; add --probe_data."

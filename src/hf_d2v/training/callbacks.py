@@ -31,7 +31,6 @@ class Reporter(TrainerCallback):
     def __init__(self, progress: Progress, metrics: Any) -> None:
         self.progress, self.metrics = progress, metrics
         self.pending: dict[str, Any] = {}
-        self.evaluating = False
         self.stuck_for = 0  # evaluations
 
     def on_train_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
@@ -44,12 +43,11 @@ class Reporter(TrainerCallback):
         # The best checkpoint can be kept only if each score has its checkpoint.
         control.should_save |= control.should_evaluate
         control.should_log |= control.should_evaluate
-        self.evaluating = control.should_evaluate
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
         if "loss" in logs:
             self.pending = dict(logs)
-            if not self.evaluating:
+            if not control.should_evaluate:
                 self.progress.log(state.global_step, self.pending)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, Any], **_: Any) -> None:
@@ -91,8 +89,10 @@ class Safeguards(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.interruption.requested():
             control.should_save = control.should_training_stop = True
+            control.should_evaluate &= state.global_step == state.max_steps  # the job may be killed soon
         if control.should_log or control.should_save:
             control.should_save &= self.bad_steps.check() or control.should_training_stop
+        control.should_evaluate &= control.should_save
         if control.should_save:
             args.output_dir = str(self.run.folder.checkpoints.scratch)
 

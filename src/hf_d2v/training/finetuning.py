@@ -114,6 +114,8 @@ def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
         ],
     )
     trainer.remove_callback(PrinterCallback)
+    if hardware.precision != "fp16":  # `Trainer` would load an fp16 run's scaler into the one that it lacks
+        trainer._load_scaler = lambda _: None
     with interruption:
         trainer.train(resume_from_checkpoint=folder.checkpoint and str(folder.checkpoint))
     if not data.validation:

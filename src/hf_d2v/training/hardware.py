@@ -48,6 +48,7 @@ class Hardware:
         # On a CPU the workers take their cores from the arithmetic, so a small machine gets none.
         cores = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1) // processes.on_node
         workers = min(8, cores // 8 if self.on_cpu else max(1, cores - 1))
+        workers = -processes.most(-workers)  # alike everywhere, since a stream is dealt out as the loaders read ahead
         self.workers = workers if settings.dataloader_num_workers is None else settings.dataloader_num_workers
 
     def __str__(self) -> str:
@@ -82,9 +83,9 @@ class Hardware:
             model.train()(**{name: tensor.to(self.device) for name, tensor in pair.items()})
         model.config.layerdrop = layerdrop
 
-        # Still to come are the gradients and Adam's two moments, of which sharding leaves a part.
-        state = 3 * sum(weight.nbytes for weight in model.parameters() if weight.requires_grad)
-        state //= self.processes.count if self.sharded else 1
+        # Still to come are the gradients, which accumulate whole, and Adam's two moments.
+        state = sum(weight.nbytes for weight in model.parameters() if weight.requires_grad)
+        state *= 1 + 2 / (self.processes.count if self.sharded else 1)
         if self.on_cpu:
             free = psutil.virtual_memory().available / self.processes.on_node
         else:

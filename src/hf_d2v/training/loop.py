@@ -15,7 +15,7 @@ from ..errors import RunStopped
 from ..models.teacher import ema_rate
 from .checkpoints import STATE_FILE
 from .engine import Engine
-from .health import HealthMonitor, moments
+from .health import SYMPTOMS, HealthMonitor, moments
 from .interruption import Interruption, Shielded
 from .masked_example import masked_example
 from .optimization import BadSteps, rate_factor
@@ -36,6 +36,7 @@ class PretrainingLoop:
         self.collator = D2VDataCollatorForPreTraining(model.config, max_seconds=None)
         self.accumulation = run.fit(model, data, self.collator, "Pretraining")
         self.folder.keep_findings(masked_example(data.sample, self.collator))
+        self.folder.update_record(minima={name: getattr(self.settings, f"min_{name}") for name in SYMPTOMS})
         if probe and not run.folder.step:
             with self.hardware.autocast():
                 self.folder.update_record(probe_at_start=probe(model.eval().d2v))
@@ -48,9 +49,7 @@ class PretrainingLoop:
         progress, monitor = Progress(self.folder, data, "Pretraining"), HealthMonitor(settings, data.sample)
         bad_steps, losses = BadSteps(settings), []
         state = json.loads((self.folder.checkpoint / STATE_FILE).read_bytes()) if self.folder.checkpoint else {}
-        steps = self._steps(
-            *data.training_batches(first, self._parts, state.get("stream") if self.run.same_data else None)
-        )
+        steps = self._steps(*data.training_batches(first, self._parts, state.get("stream")))
 
         with self.interruption:
             for step, batches in zip(range(first + 1, settings.max_steps + 1), steps, strict=False):
@@ -68,6 +67,9 @@ class PretrainingLoop:
                 stop, diagnosis = self.interruption.requested(), None
                 if watch or save or stop:
                     save &= bad_steps.check() or last
+                validate &= not stop  # the job may be killed soon
+                if saved := save and validate:
+                    self._save(step)
                 if watch:
                     with self.engine.evaluating() as model, progress.paused():
                         values = monitor.measure(model, self.accelerator.reduce(spread, "sum"))
@@ -77,7 +79,7 @@ class PretrainingLoop:
                         values |= {"learning_rate": rate, "grad_norm": float(norm)}
                         self.accelerator.log(progress.log(step, self._summary(losses, batches) | values), step)
                         losses = []
-                if save or stop or diagnosis:
+                if (save or stop or diagnosis) and not saved:
                     self._save(step)
                 if diagnosis:
                     raise RunStopped(diagnosis)

@@ -38,7 +38,7 @@ class Probe:
         source, modality, corpus = settings.probe_data, inputs.config.modality, None
         if modality == "audio" and not settings.probe_label_column:
             with suppress(MissingColumn):
-                corpus = load_corpus(source, transcribed=True)
+                corpus = load_corpus(source, transcribed=True) or None
         self.spells = corpus is not None
         if corpus is None:
             columns = Columns(label=settings.probe_label_column)

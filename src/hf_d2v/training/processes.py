@@ -30,11 +30,11 @@ class Processes:
         state = PartialState(cpu=on_cpu)
         self.device, self.count, self.rank = state.device, state.num_processes, state.process_index
         self.is_main, self.on_node = self.rank == 0, int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        for name in LAUNCHED:
+        for name in LAUNCHED[: 1 if "WORLD_SIZE" in os.environ else None]:
             if int(os.environ.get(name, 1)) > self.count:
                 raise UserError(
                     f"{name} is {os.environ[name]}, but those processes would each train alone; start them with "
-                    "torchrun or accelerate launch, once on each node"
+                    "torchrun or accelerate launch, once on each node, or set WORLD_SIZE=1 if that is meant"
                 )
         self.group = _host_group() if self.count > 1 else None
 

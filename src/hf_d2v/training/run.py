@@ -150,7 +150,7 @@ class Run:
         """
         settings, hardware, processes = self.settings, self.hardware, self.hardware.processes
         model.to(hardware.device)
-        setup = f"{hardware}, checkpointing {settings.gradient_checkpointing}"
+        setup = processes.on_main(lambda: f"{hardware}, checkpointing {settings.gradient_checkpointing}")
         earlier = self.folder.record.get("micro_batches", {}) if self.folder.step and self.same_data else {}
         accumulation = settings.gradient_accumulation_steps or (not settings.micro_batch and earlier.get(setup))
         if not accumulation:

@@ -55,7 +55,7 @@ class SkipLog:
     def __call__(self, *skips: Skip) -> None:
         """Reports items that failed when they were read, and stops the run if there have been too many."""
         known = self.known()
-        if new := [skip for skip in skips if skip not in known]:
+        if new := [skip for skip in dict.fromkeys(skips) if skip not in known]:
             with self.path.open("a", encoding="utf-8") as file:
                 file.write(_lines(new))
             for skip in new[: max(0, len(self.foreseen) + SHOWN - len(known))]:

@@ -26,6 +26,7 @@ class StreamedData(RunData):
         self.step_size, self.skips.total = settings.step_size, max(self.skips.total, settings.shuffle_buffer)
         if self.is_audio:
             self.largest_size = self.longest = settings.max_seconds
+        self._what = [self.identity["data"], settings.data_weights]
         self._positions: dict[int, Any] = {}
 
     def screen(self) -> None:
@@ -36,9 +37,10 @@ class StreamedData(RunData):
         return self._positions[step]["places"][0][0] if step in self._positions else 0
 
     def position(self, step: int) -> Any:
-        return self._positions[step]
+        return self._positions[step] | {"of": self._what}
 
     def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
+        position = position if position and position["of"] == self._what else None  # other data starts afresh
         return _Decoded(replace(self.train, corpus=self.skips.empty)), self._dealt(first, parts, position)
 
     def _dealt(self, first: int, parts: int, position: Any) -> Iterator[tuple[Corpus, int]]:
