@@ -1,5 +1,9 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
+import transformers
 from helpers import each_kind, noise, small_config
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,3 +67,13 @@ def test_windows_meet_in_pauses():
         audio[second * 16_000 - 4800 : second * 16_000 + 4800] = 0
     seams = [window.first / 16_000 for window, _ in windows.with_context(hf_d2v.D2VAudioConfig(), [audio])]
     assert seams == pytest.approx([0, *pauses], abs=0.1)
+
+
+def test_a_converted_processor_masks_its_padding_whatever_its_source_said(recogniser, tmp_path):
+    source = shutil.copytree(recogniser, tmp_path / "source", ignore=shutil.ignore_patterns("checkpoint-*"))
+    settings = json.loads((source / "tokenizer_config.json").read_text()) | {"return_attention_mask": False}
+    (source / "tokenizer_config.json").write_text(json.dumps(settings))
+    hf_d2v.convert(source, tmp_path / "converted")
+    processor = transformers.AutoProcessor.from_pretrained(tmp_path / "converted")
+    batch = processor([np.ones(900), np.ones(500)], sampling_rate=16_000, padding=True, return_tensors="np")
+    assert batch["attention_mask"].sum(1).tolist() == [900, 500]

@@ -56,16 +56,20 @@ def test_bf16_stays_close_to_fp32(kind, device):
     assert F.cosine_similarity(exact, rounded.cpu(), dim=0) > 0.98
 
 
-@pytest.mark.parametrize("family", ["speech-v1-base", "sound-v2-tiny", "text-v1-base"])
-def test_leaving_out_the_padding_changes_nothing(family, monkeypatch):
-    model = small_model(family, "pretraining").train()
+@pytest.mark.parametrize("long_row", [1, 10**9])
+@pytest.mark.parametrize("family", ["speech-v1-base", "speech-v2", "sound-v2-tiny", "text-v1-base"])
+def test_leaving_out_the_padding_changes_nothing(family, long_row, monkeypatch):
+    monkeypatch.setattr(padding, "LONG_ROW", long_row)
+    model = (
+        D2VAudioForPreTraining(small_config()) if family == "speech-v2" else small_model(family, "pretraining").train()
+    )
     batch, packings = D2VDataCollatorForPreTraining(model.config)(examples(model.config, 5)), []
     monkeypatch.setattr(
-        padding.Packing, "of", lambda valid, real=padding.Packing.of: packings.append(real(valid)) or packings[-1]
+        padding.Packing, "of", lambda *args, real=padding.Packing.of: packings.append(real(*args)) or packings[-1]
     )
     fast = loss_and_gradients(model, batch)
     assert packings and all(packings)
-    monkeypatch.setattr(padding.Packing, "of", lambda valid: None)
+    monkeypatch.setattr(padding.Packing, "of", lambda *_: None)
     torch.testing.assert_close(fast, loss_and_gradients(model, batch), atol=1e-4, rtol=1e-3)
 
 

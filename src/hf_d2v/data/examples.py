@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from .audio import change_speed, load_audio
 from .corpus import Corpus, Item, Skip
 from .labels import LabelSet
 
-# A corpus up to this long is decoded only once: with a small model, decoding would be half of each step.
-CACHED_SECONDS = 3600
+# A corpus up to this long is decoded only once: with a small model, decoding would be half of each step. Each loader
+# worker has a copy of its own, and so a smaller one.
+CACHED_HOURS, CACHED_HOURS_IN_WORKER = 5, 1
 
 
 @dataclass(eq=False)
@@ -79,11 +79,10 @@ class ImageExamples(Examples):
 @dataclass(eq=False)
 class AudioExamples(Examples):
     min_samples: Callable[[Item], int] | None = None  # a clip is not sped up to below this
-    _cache: dict[Any, np.ndarray] | None = field(init=False)
+    _cache: dict[Any, np.ndarray] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        small = all(total <= CACHED_SECONDS for total in accumulate(item.size for item in self.corpus.items))
-        self._cache = {} if small else None
+        self._hours = sum(item.size for item in self.corpus.items) / 3600
         # A classifier is trained on windows, and hears a whole clip when it is scored.
         self.max_seconds = np.inf if self.labels else self.settings.max_seconds
 
@@ -116,11 +115,11 @@ class AudioExamples(Examples):
 
     def _crop(self, item: Item, start: float) -> np.ndarray:
         rate = self.inputs.config.sampling_rate
-        if self._cache is None:
-            return load_audio(self.corpus.input(item), rate, start, self.max_seconds)
-        if (key := (item.row, item.start)) not in self._cache:
-            self._cache[key] = load_audio(self.corpus.input(item), rate)
-        samples = self._cache[key][round(start * rate) :]
+        if (samples := self._cache.get(key := (item.row, item.start))) is None:
+            samples = load_audio(self.corpus.input(item), rate)
+            if self._hours <= (CACHED_HOURS_IN_WORKER if torch.utils.data.get_worker_info() else CACHED_HOURS):
+                self._cache[key] = samples
+        samples = samples[round(start * rate) :]
         return samples[: round(min(self.max_seconds * rate, len(samples)))]
 
 

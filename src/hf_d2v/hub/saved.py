@@ -109,6 +109,8 @@ def read_ctc_processor(stored: Stored, config: Any) -> Any:
         )
         tokenizer_class = D2VCTCTokenizer if forgets else transformers.AutoTokenizer
         tokenizer = tokenizer_class.from_pretrained(stored.name, trust_remote_code=False)
+        # A processor would hand this on to its extractor, and padding would then be heard as audio.
+        tokenizer.init_kwargs.pop("return_attention_mask", None)
         size = tokenizer.vocab_size
         extractor = make_feature_extractor(config.sampling_rate, config.do_normalize)
         processor = transformers.Wav2Vec2Processor(extractor, tokenizer)

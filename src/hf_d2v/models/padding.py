@@ -7,6 +7,8 @@ from torch import Tensor
 
 from .kernels import eager_cpu
 
+LONG_ROW = 64 * 768  # numbers in a padded row
+
 
 def unless_full(valid: Tensor | None) -> Tensor | None:
     """None for a mask that hides nothing, which saves work. A GPU would have to wait for that answer."""
@@ -34,13 +36,16 @@ class Packing(NamedTuple):
 
     places: Tensor
     shape: torch.Size
+    lengths: list[int] | None  # of the rows, if they are long enough for each to attend by itself, and begin at 0
 
     @classmethod
-    def of(cls, valid: Tensor) -> "Packing | None":
+    def of(cls, valid: Tensor, width: int) -> "Packing | None":
         """None where it would save little, or where a GPU would have to wait for the count."""
         if not eager_cpu(valid) or (count := rounded_up(max(1, int(valid.sum())))) > 0.9 * valid.numel():
             return None
-        return cls(valid.flatten().argsort(descending=True, stable=True)[:count], valid.shape)
+        by_row = valid.shape[1] * width >= LONG_ROW and not (valid[:, 1:] & ~valid[:, :-1]).any()
+        places = valid.flatten().argsort(descending=True, stable=True)[:count]
+        return cls(places, valid.shape, valid.sum(1).tolist() if by_row else None)
 
     def pack(self, x: Tensor) -> Tensor:
         return x.flatten(0, 1).index_select(0, self.places)[None]

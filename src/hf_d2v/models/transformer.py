@@ -52,14 +52,22 @@ class Block(GradientCheckpointingLayer):
         x, summed, fed = self._residual(x, None, self._feed, self.output_norm, self.output_scale)
         return x, {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": x}[self.config.target_feature]
 
-    def _attend(self, x: Tensor, bias: Tensor | None, packing: Packing | None) -> Tensor:
-        x = packing.unpack(self.qkv(x)) if packing else self.qkv(x)
-        query, key, value = (
-            y.transpose(1, 2) for y in x.unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
-        )
-        x = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
-        x = x.transpose(1, 2).flatten(2)
-        return self.out(packing.pack(x) if packing else x)
+    def _attend(self, x: Tensor, bias: Any, packing: Packing | None) -> Tensor:
+        x = self.qkv(x)
+        if packing is None:
+            return self.out(self._mix(x, bias))
+        if packing.lengths is None:
+            return self.out(packing.pack(self._mix(packing.unpack(x), bias)))
+        *rows, spare = x.split([*packing.lengths, x.shape[1] - sum(packing.lengths)], 1)
+        biases = (own[..., :n, :n] for own, n in zip(bias.split(1), packing.lengths, strict=True))
+        mixed = [self._mix(row, own) for row, own in zip(rows, biases, strict=True) if row.numel()]
+        return self.out(torch.cat([*mixed, spare.chunk(3, -1)[0]], 1))
+
+    def _mix(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        parts = x.unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
+        query, key, value = (part.transpose(1, 2) for part in parts)
+        mixed = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
+        return mixed.transpose(1, 2).flatten(2)
 
     def _feed(self, x: Tensor, _: None) -> Tensor:
         return self.fc2(self.activation_dropout(F.gelu(self.fc1(x))))
@@ -145,7 +153,7 @@ class Encoder(nn.Module):
             x = self.norm(x)
         bias = self._bias(places, length, valid, window)
         by_row = self.training and config.drop_path_rate  # stochastic depth drops whole rows
-        packing = None if valid is None or by_row else Packing.of(F.pad(valid, (extra, 0), value=True))
+        packing = None if valid is None or by_row else Packing.of(F.pad(valid, (extra, 0), value=True), x.shape[2])
         unpacked = packing.unpack if packing else lambda x: x
         x = self.dropout(packing.pack(x) if packing else x)
 
