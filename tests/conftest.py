@@ -1,12 +1,17 @@
+import json
 import os
 import subprocess
 import sys
 import tempfile
 
 # Before any Hugging Face import: tests use no network, `published` aside, and leave nothing in the user's cache.
-OUTSIDE = dict(os.environ)
+_CHANGED = ("HF_HOME", "HF_HUB_OFFLINE")  # workers inherit them from the first process, so that notes what they were
+OUTSIDE = {name: value for name, value in os.environ.items() if name not in _CHANGED} | json.loads(
+    os.environ.setdefault("TESTS_OUTSIDE", json.dumps({x: os.environ[x] for x in _CHANGED if x in os.environ}))
+)
 _cache = tempfile.TemporaryDirectory()
 os.environ |= {"HF_HOME": _cache.name, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ["OMP_NUM_THREADS"] = "1"  # two workers, and models too small for threads to pay
 
 import logging  # noqa: E402
 

@@ -217,6 +217,9 @@ def test_wav2vec2_base_960h_gives_its_logits_and_its_errors(published):
         3,
         1249,
     ]
+    formats = sorted((SHARED / "data/formats/audio").iterdir())
+    heard = {path.name: result["text"] for path, (_, result) in zip(formats, predictor.predict(formats), strict=True)}
+    assert heard == dict.fromkeys(heard, (SHARED / "data/formats/transcript.txt").read_text().strip())
     audio = predictor.inputs.pad([hf_d2v.load_audio(corpus.input(corpus.items[0]), seconds=4)])["input_values"]
     # In fp32, the stock logits are themselves 3e-3 from the exact ones.
     assert_same_outputs(stock.AutoModelForCTC.from_pretrained(folder), predictor.model, {"input_values": audio}, 1e-2)

@@ -22,7 +22,7 @@ decoder_dropout: 0
 average_top_k_layers: 4
 ema_end_decay: 0.9995
 ema_anneal_end_step: 2000
-max_steps: 6000
+max_steps: 4000
 batch_seconds: 32
 min_seconds: 0.1
 max_seconds: 8
