@@ -97,9 +97,7 @@ def beam_search(args: Namespace) -> Iterator[Row]:
     for described, count, decibels in [("12 clean clips", 12, 100), ("60 clips at 9.5 dB", 60, 9.5)]:
         rng = np.random.default_rng(0)
         noisy = [with_noise(sound(io.BytesIO(row["audio"]["bytes"])), decibels, rng) for row in rows[:count]]
-        clips = [
-            x for _, x in predictor._each(noisy, lambda outputs: np.concatenate([*predictor.log_probs(outputs)]), None)
-        ]
+        clips = [x for _, x in predictor.each(noisy, lambda outputs: np.concatenate([*predictor.log_probs(outputs)]))]
         same = model, args.data / "lm/3gram.arpa", clips, [row["text"] for row in rows[:count]]
         yield Row(
             "Beam search with a language model",

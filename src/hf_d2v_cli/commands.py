@@ -12,9 +12,9 @@ from typing import Any
 
 import hf_d2v
 from hf_d2v.data.columns import Columns
-from hf_d2v.data.loading import find_inputs
 from hf_d2v.errors import UserError
 from hf_d2v.files import read_text
+from hf_d2v.inference.arguments import find_inputs
 from hf_d2v.inference.subtitles import subtitles
 
 from . import output

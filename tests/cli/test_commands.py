@@ -104,3 +104,19 @@ def test_quickstart(run):
     assert status == 0 and "synthetic" in err
     assert float(out.split("voices: ")[1].split("%")[0]) < 10
     assert "hf-d2v pretrain speech-v2-tiny --data" in out
+
+
+def test_check_names_duplicates_and_unusable_rows(run, four_clips, tmp_path):
+    clip = four_clips / "voice0_0.wav"
+    (tmp_path / "a.csv").write_text(f"file_name,text\n{clip},ma\n{clip},no\ngone.wav,ma\n")
+    status, out, _ = run("check a.csv")
+    assert (status, out.split(",")[0]) == (0, "2 usable clips")
+    assert "Duplicates: 1" in out and "Unusable rows: 1\n  line 4, gone.wav: no such file" in out
+    assert json.loads(run("check a.csv --json")[1])["characters"] == dict.fromkeys("mano", 1)
+
+
+def test_report_prints_each_verdict_and_the_page(run, tmp_path, pretrained, recogniser):
+    status, out, _ = run("report {encoder} {model} --output both.html")
+    verdicts = [line for line in out.splitlines() if not line.startswith(" ")]
+    assert (status, verdicts) == (0, [f"{pretrained}: healthy", f"{recogniser}: healthy", "both.html"])
+    assert "<svg" in (tmp_path / "both.html").read_text()
