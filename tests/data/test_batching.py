@@ -28,7 +28,7 @@ def test_a_crop_depends_on_seed_epoch_and_clip_and_not_on_the_cache(speech):
     recipe = load_recipe("speech-v2-tiny", max_seconds=0.5)
     parts = load_corpus(speech), inputs_for(recipe.config()), recipe.settings, print
     cached, streamed = AudioExamples(*parts), AudioExamples(*parts)
-    streamed._cache = None
+    streamed._hours = 1000  # too long to keep
     crop = cached.draw(3, epoch=1)["input_values"]
     assert len(crop) == 8000
     assert np.array_equal(crop, streamed.draw(3, epoch=1)["input_values"])

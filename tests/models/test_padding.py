@@ -11,11 +11,11 @@ from hf_d2v import D2VAudioForCTC, D2VAudioForPreTraining, D2VAudioModel, D2VDat
 
 @each_kind
 @settings(max_examples=15)
-@given(lengths=st.lists(st.integers(1, 9000), min_size=2, max_size=3))
-def test_a_clip_is_the_same_alone_and_padded(kind, lengths):
+@given(lengths=st.lists(st.integers(1, 9000), min_size=2, max_size=3), skip=st.booleans())
+def test_a_clip_is_the_same_alone_and_padded(kind, lengths, skip):
     torch.manual_seed(0)
     model, clips = D2VAudioModel(small_config(kind)).eval(), noise(*lengths)
-    together = model(**padded(clips, fill=7.0)).last_hidden_state
+    together = model(**padded(clips, fill=7.0), skip_padding=skip).last_hidden_state
     for row, clip in zip(together, clips, strict=True):
         alone = model(clip[None]).last_hidden_state[0]
         assert len(alone) == model.config.num_frames(len(clip))

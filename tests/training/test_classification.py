@@ -18,7 +18,7 @@ from hf_d2v.data.batching import MicroBatches
 from hf_d2v.hub.loading import open_model
 from hf_d2v.training.classification_task import ClassificationTask
 from hf_d2v.training.loop import PretrainingLoop
-from hf_d2v.training.run import Run
+from hf_d2v.training.run import open_run
 from hf_d2v_cli.main import main
 
 QUICK = {"max_steps": 6, "logging_steps": 1, "save_steps": 3, "bf16": False}
@@ -58,10 +58,12 @@ def sentiment(tmp_path_factory, text_encoder, reviews):
     ("family", "data"), [("vision-v1-base", "pictures"), ("text-v2-tiny", "reviews"), ("sound-v2-tiny", "beeps")]
 )
 def test_a_broken_and_split_run_ends_as_an_unbroken_one(family, data, request, tmp_path, monkeypatch):
-    data, real = request.getfixturevalue(data), PretrainingLoop._update
+    data, real = request.getfixturevalue(data), PretrainingLoop._accumulate
     pretrain(family, data, tmp_path / "whole", eval_fraction=0.2, adam_epsilon=1e-4)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(PretrainingLoop, "_update", lambda self, step: real(self, step) if step < 5 else 1 / 0)
+        patch.setattr(
+            PretrainingLoop, "_accumulate", lambda self, step, *x: real(self, step, *x) if step < 5 else 1 / 0
+        )
         pretrain(family, data, tmp_path / "broken", eval_fraction=0.2, adam_epsilon=1e-4)
     pretrain(family, data, tmp_path / "broken", eval_fraction=0.2, adam_epsilon=1e-4, gradient_accumulation_steps=3)
     torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=2e-5, rtol=0)
@@ -101,7 +103,8 @@ def test_the_second_stage_restarts_schedule_and_teacher(pictures, tmp_path):
         ema_decay=0.9999,
         ema_end_decay=0.9999,
     )
-    assert [read_log(tmp_path / "second")[0][name] for name in ("learning_rate", "ema_decay")] == [0, 0.9999]
+    first = read_log(tmp_path / "second")[0]
+    assert (first["learning_rate"], first["ema_decay"]) == (0, pytest.approx(0.9999, abs=1e-9))
     assert weights(tmp_path / "second")["teacher.num_updates"] == 6
 
 
@@ -236,8 +239,8 @@ def test_a_single_tag_is_ranked_by_average_precision_and_ties_by_loss():
 
 
 def test_spawned_loader_workers_get_the_same_examples(pictures, tmp_path):
-    run = Run("finetune", "classify-image-tiny", tmp_path, None, {})
-    task = ClassificationTask(run, pictures, None)
+    with open_run("finetune", "classify-image-tiny", tmp_path, None, {}) as run:
+        task = ClassificationTask(run, pictures, None)
     batches = MicroBatches(task.data.train, task.data.plan, 1, 1, task.mixing)
     (got,) = torch.utils.data.DataLoader(
         batches, collate_fn=task.collator, num_workers=1, multiprocessing_context="spawn"

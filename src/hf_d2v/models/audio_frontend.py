@@ -61,7 +61,7 @@ class AudioFrontend(nn.Module):
         self.norm = nn.LayerNorm(widths[-1], config.frontend_norm_eps) if config.feat_proj_layer_norm else nn.Identity()
         self.projection = Linear(widths[-1], config.hidden_size)
 
-    def forward(self, audio: Tensor, attention_mask: Tensor | None) -> Tokens:
+    def forward(self, audio: Tensor, attention_mask: Tensor | None, skip_padding: bool = True) -> Tokens:
         config, field = self.config, self.config.receptive_field
         audio, lengths, padded = _measure(self.config, audio, attention_mask)
         if config.num_mel_bins:
@@ -69,7 +69,8 @@ class AudioFrontend(nn.Module):
         else:
             x = F.pad(audio, (0, torch.sym_max(0, field - audio.shape[1])))[..., None]
         over_time = self._norm_over_time(x, lengths) if config.feat_extract_norm == "group" else None
-        x = self._convolve_in_windows(x.to(self.conv_norms[0].weight.dtype), over_time, lengths)
+        needed = lengths if skip_padding else torch.full_like(lengths, audio.shape[1])
+        x = self._convolve_in_windows(x.to(self.conv_norms[0].weight.dtype), over_time, needed)
         if x.requires_grad and config.feature_grad_mult != 1:
             x.register_hook(lambda grad: grad * config.feature_grad_mult)
         x = self.projection(self.norm(x))
@@ -107,7 +108,7 @@ class AudioFrontend(nn.Module):
     def _convolve_in_windows(self, x: Tensor, over_time: Tensor | None, lengths: Tensor) -> Tensor:
         """The convolutions have no padding, so overlapping windows give the same frames as the whole clip.
 
-        Those that would hear only a batch's padding are left out.
+        Those that lie beyond a row's `lengths` are left out.
         """
         config = self.config
         hop, field = math.prod(config.conv_stride), config.receptive_field

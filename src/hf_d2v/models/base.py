@@ -97,8 +97,9 @@ class D2VEncoderModel(D2VPreTrainedModel):
         self.encoder = encoder
         self.post_init()
 
-    def encode(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool | None) -> Encoded:
+    def encode(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool | None, skip_padding: bool) -> Encoded:
+        """With `skip_padding`, the outputs at padded positions may be anything, which saves a CPU their cost."""
         if self.training and self.mask_token is not None:
             x = x + 0 * self.mask_token.to(x.dtype)  # distributed training waits for every weight's gradient
         wanted = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        return self.encoder(x, valid, output_hidden_states=wanted)
+        return self.encoder(x, valid, output_hidden_states=wanted, skip_padding=skip_padding)

@@ -87,6 +87,7 @@ class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
         attention_mask: Tensor | None = None,
         output_hidden_states: bool | None = None,
         mask_seeds: Tensor | None = None,
+        skip_padding: bool = False,
     ) -> BaseModelOutput:
         """In training mode, times and channels are masked as the config says; `mask_seeds` fixes each row's masks."""
         augment = partial(self._augment, mask_seeds) if self.training else None
@@ -94,9 +95,9 @@ class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
             x, valid = self.frontend(input_values, attention_mask, augment)
             x = self.dropout(x)
         else:
-            x, valid = self.frontend(input_values, attention_mask)
+            x, valid = self.frontend(input_values, attention_mask, skip_padding)
             x = augment(self.dropout(x), valid) if augment else x
-        encoded = self.encode(x, valid, output_hidden_states)
+        encoded = self.encode(x, valid, output_hidden_states, skip_padding)
         return BaseModelOutput(last_hidden_state=encoded.output, hidden_states=tuple(encoded.hidden_states) or None)
 
     def _augment(self, mask_seeds: Tensor | None, x: Tensor, valid: Tensor | None) -> Tensor:
@@ -159,7 +160,9 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
     ) -> CausalLMOutput:
         """`labels` are padded with -100. The loss is the negative log-likelihood for each utterance."""
         refuse_unknown(self, kwargs)
-        encoded = self.d2v(input_values, attention_mask, output_hidden_states, mask_seeds, return_dict=True)
+        encoded = self.d2v(
+            input_values, attention_mask, output_hidden_states, mask_seeds, skip_padding=True, return_dict=True
+        )
         logits = self.lm_head(self.dropout(self.frames(encoded.last_hidden_state)))
         frames = self.count_frames(input_values, attention_mask)
         loss = None
@@ -224,9 +227,8 @@ class D2VAudioForSequenceClassification(D2VAudioPreTrainedModel):
         self, audio: Tensor, attention_mask: Tensor | None, states: bool = False, mask_seeds: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Any]:
         config = self.config
-        encoded = self.d2v(
-            audio, attention_mask, states or self.layer_weights is not None, mask_seeds, return_dict=True
-        )
+        all_layers = states or self.layer_weights is not None
+        encoded = self.d2v(audio, attention_mask, all_layers, mask_seeds, skip_padding=True, return_dict=True)
         tokens = encoded.last_hidden_state
         if self.layer_weights is not None:
             weighted = torch.stack(encoded.hidden_states) * self.layer_weights.softmax(0)[:, None, None, None]

@@ -86,7 +86,9 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
     def _listen(
         self, audio: Tensor, attention_mask: Tensor | None, seeds: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        tokens = self.d2v(audio, attention_mask, mask_seeds=seeds, return_dict=True).last_hidden_state
+        tokens = self.d2v(
+            audio, attention_mask, mask_seeds=seeds, skip_padding=True, return_dict=True
+        ).last_hidden_state
         return self.dropout(self.frames(tokens)), self.count_frames(audio, attention_mask)
 
     def _summed_loss(self, frames: Tensor, counts: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

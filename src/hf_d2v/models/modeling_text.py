@@ -52,9 +52,10 @@ class D2VTextModel(D2VTextPreTrainedModel, D2VEncoderModel):
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         output_hidden_states: bool | None = None,
+        skip_padding: bool = False,
     ) -> BaseModelOutputWithPooling:
         x, valid = self.frontend(input_ids, attention_mask, token_type_ids)
-        encoded = self.encode(self.dropout(x), valid, output_hidden_states)
+        encoded = self.encode(self.dropout(x), valid, output_hidden_states, skip_padding)
         pooled = self.pooler(encoded.output[:, 0]).tanh() if self.pooler else None
         return BaseModelOutputWithPooling(encoded.output, pooled, tuple(encoded.hidden_states) or None)
 
@@ -114,7 +115,9 @@ class D2VTextForSequenceClassification(D2VTextPreTrainedModel):
         output_hidden_states: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
     ) -> SequenceClassifierOutput:
-        encoded = self.d2v(input_ids, attention_mask, token_type_ids, output_hidden_states, return_dict=True)
+        encoded = self.d2v(
+            input_ids, attention_mask, token_type_ids, output_hidden_states, skip_padding=True, return_dict=True
+        )
         first = encoded.last_hidden_state[:, 0]
         if attention_mask is not None:  # some tokenizers pad on the left
             place = attention_mask.int().argmax(1)[:, None, None]

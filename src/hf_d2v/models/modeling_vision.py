@@ -66,7 +66,7 @@ class D2VVisionModel(D2VVisionPreTrainedModel, D2VEncoderModel):
 
     @can_return_tuple
     def forward(self, pixel_values: Tensor, output_hidden_states: bool | None = None) -> BaseModelOutputWithPooling:
-        encoded = self.encode(self.dropout(self.frontend(pixel_values)[0]), None, output_hidden_states)
+        encoded = self.encode(self.dropout(self.frontend(pixel_values)[0]), None, output_hidden_states, False)
         pooled = encoded.output[:, self.config.num_class_tokens :].mean(1)
         return BaseModelOutputWithPooling(encoded.output, pooled, tuple(encoded.hidden_states) or None)
 

@@ -46,7 +46,7 @@ class RecurrentEncoder(nn.Module):
         self.dropout = Dropout(config.hidden_dropout)
         self.layers = nn.ModuleList(RecurrentLayer(config) for _ in range(config.num_hidden_layers))
 
-    def forward(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool = False) -> Encoded:
+    def forward(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool = False, **_: bool) -> Encoded:
         valid = torch.ones_like(x[..., 0], dtype=torch.bool) if valid is None else valid
         states = [x := self.dropout(self.norm(x))]
         for depth, layer in enumerate(self.layers, 1):

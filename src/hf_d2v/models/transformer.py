@@ -137,6 +137,7 @@ class Encoder(nn.Module):
         top_features: int = 0,
         window: int | None = None,
         output_hidden_states: bool = False,
+        skip_padding: bool = True,
     ) -> Encoded:
         """Encodes `[batch, time, width]`. With `kept`, only those tokens go on. `window` limits the attention."""
         config, length, extra = self.config, x.shape[1], self.config.num_class_tokens
@@ -152,8 +153,9 @@ class Encoder(nn.Module):
         elif self.norm is not None:
             x = self.norm(x)
         bias = self._bias(places, length, valid, window)
-        by_row = self.training and config.drop_path_rate  # stochastic depth drops whole rows
-        packing = None if valid is None or by_row else Packing.of(F.pad(valid, (extra, 0), value=True), x.shape[2])
+        packing = None
+        if valid is not None and skip_padding and not (self.training and config.drop_path_rate):  # that drops by row
+            packing = Packing.of(F.pad(valid, (extra, 0), value=True), x.shape[2])
         unpacked = packing.unpack if packing else lambda x: x
         x = self.dropout(packing.pack(x) if packing else x)
 
