@@ -35,6 +35,14 @@ def test_a_crop_depends_on_seed_epoch_and_clip_and_not_on_the_cache(speech):
     assert not np.array_equal(crop, cached.draw(3, epoch=2)["input_values"])
 
 
+def test_clips_decoded_side_by_side_are_the_same(speech, monkeypatch):
+    recipe, draws = load_recipe("speech-v2-tiny", max_seconds=0.5), ([3, 0, 7, 3, 1], [0, 0, 1, 2, 0])
+    parts = load_corpus(speech), inputs_for(recipe.config()), recipe.settings, print
+    in_turn = AudioExamples(*parts, training=True).draw_many(*draws)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 4)
+    np.testing.assert_equal(AudioExamples(*parts, training=True).draw_many(*draws), in_turn)
+
+
 def test_held_out_speakers_are_not_trained_on(speech):
     train, held = load_corpus(speech).hold_out(0.2, seed=0)
     assert (len(train), len(held)) == (18, 6)

@@ -77,5 +77,5 @@ class MicroBatches(torch.utils.data.Dataset):
         mine = share(self.plan.sizes[chosen], self.parts, part)
         # An example that is drawn several times in an epoch gets another view each time.
         views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in mine]
-        examples = [self.examples.draw(int(chosen[i]), view) for i, view in zip(mine, views, strict=True)]
+        examples = self.examples.draw_many([int(chosen[i]) for i in mine], views)
         return self.mix(examples) if self.mix else examples

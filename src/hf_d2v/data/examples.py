@@ -1,6 +1,7 @@
 """Items as training examples: decoded, cropped and perturbed as a function of seed, epoch and item."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -59,6 +60,9 @@ class Examples(torch.utils.data.Dataset):
         label = self.labels.target(item.label) if self.labels else None
         return {self.inputs.key: array, "text": item.text, "label": label, "seed": int(rng.integers(2**62))}
 
+    def draw_many(self, indices: Sequence[int], epochs: Sequence[int]) -> list[dict[str, Any]]:
+        return list(map(self.draw, indices, epochs))
+
     def read(self, item: Item, rng: Generator) -> np.ndarray:
         return self.corpus.input(item)
 
@@ -93,6 +97,15 @@ class AudioExamples(Examples):
 
     def largest(self, example: dict[str, Any], length: float) -> dict[str, Any]:
         return super().largest(example, length * self.inputs.config.sampling_rate)
+
+    def draw_many(self, indices: Sequence[int], epochs: Sequence[int]) -> list[dict[str, Any]]:
+        """Decoders free the interpreter, so they can use the cores that wait for this batch. A worker has only one."""
+        items = (self.corpus.items[index] for index in indices)
+        count = min(torch.get_num_threads(), sum((item.row, item.start) not in self._cache for item in items))
+        if count < 2:
+            return super().draw_many(indices, epochs)
+        with ThreadPoolExecutor(count) as threads:
+            return list(threads.map(self.draw, indices, epochs))
 
     def read(self, item: Item, rng: Generator) -> np.ndarray:
         settings = self.settings

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ..files import write_text
 logger = logging.getLogger(__name__)
 SHOWN = 20  # warnings; the file has the rest
 FIRST_LOOK, SECOND_LOOK = 16, 256
+_reporting = threading.Lock()  # the examples of a batch may be decoded side by side
 
 
 def _lines(skips: Iterable[Skip]) -> str:
@@ -54,14 +56,15 @@ class SkipLog:
 
     def __call__(self, *skips: Skip) -> None:
         """Reports items that failed when they were read, and stops the run if there have been too many."""
-        known = self.known()
-        if new := [skip for skip in dict.fromkeys(skips) if skip not in known]:
-            with self.path.open("a", encoding="utf-8") as file:
-                file.write(_lines(new))
-            for skip in new[: max(0, len(self.foreseen) + SHOWN - len(known))]:
-                logger.warning("Skipping %s: %s", *skip)
-            if len(self.known()) > self.max_fraction * self.total:
-                self.empty.check_skips(list(known), self.total, self.max_fraction)
+        with _reporting:
+            known = self.known()
+            if new := [skip for skip in dict.fromkeys(skips) if skip not in known]:
+                with self.path.open("a", encoding="utf-8") as file:
+                    file.write(_lines(new))
+                for skip in new[: max(0, len(self.foreseen) + SHOWN - len(known))]:
+                    logger.warning("Skipping %s: %s", *skip)
+                if len(self.known()) > self.max_fraction * self.total:
+                    self.empty.check_skips(list(known), self.total, self.max_fraction)
 
     def screen(self, examples: Examples) -> None:
         """Decodes a random sample, so that data that is mostly silent or damaged stops the run before it begins."""

@@ -76,4 +76,4 @@ class _Decoded:
     def __getitem__(self, batch: tuple[Corpus, int]) -> list[dict[str, Any]]:
         examples: Any = replace(self.examples, corpus=batch[0])
         examples.on_skip.total = batch[1]
-        return [examples.draw(i, epoch=0) for i in range(len(examples))]
+        return examples.draw_many(range(len(examples)), [0] * len(examples))
