@@ -55,7 +55,7 @@ def best_rate(bf16: bool) -> float:
     size = 8192 if DEVICE.type == "cuda" else 2048
     x = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if bf16 else torch.float32)
     products = [lambda: torch.nn.functional.linear(x, x), lambda: kernels.linear(x, x, None)]
-    return 2 * size**3 / min(timed(product)["seconds"] for product in products for _ in range(6))
+    return 2 * size**3 / min(timed(product)["seconds"] for product in products for _ in range(4))
 
 
 def _serve(pipe: Connection, contender: Contender) -> None:
@@ -89,7 +89,8 @@ def race(contenders: list[Contender], seconds: float) -> list[Result]:
             jobs.append(context.Process(target=_serve, args=(ends[1], contender)))
             jobs[-1].start()
             ends[1].close()
-            if error := pipes[-1].recv():
+        for pipe in pipes:
+            if error := pipe.recv():
                 raise error
         rounds, start = [], time.perf_counter()
         while len(rounds) < 2 or (len(rounds) < 7 and (time.perf_counter() - start) * (1 + 1 / len(rounds)) < seconds):
@@ -107,24 +108,14 @@ def spread(values: list[float]) -> str:
     return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
-def measure(row: Row, seconds: float, rates: dict[bool, float]) -> Iterator[list[str]]:
-    """The table's cells. `rates` are the best yet seen in fp32 and bf16."""
-    try:
-        peer, *results = race([row.peer, row.ours, *row.others.values()], seconds)
-    except ImportError as error:
-        yield [row.what, row.input, f"not measured: needs {error.name}", *[""] * 5]
-        return
-    rates[row.bf16] = max(rates.get(row.bf16, 0), best_rate(row.bf16))
-    for what, ours in zip([row.what, *row.others], results, strict=True):
+def cells(row: Row, results: list[Result], rate: float) -> Iterator[list[str]]:
+    """The table's lines for a row. `rate` is the machine's best at its precision."""
+    peer, *own = results
+    for what, ours in zip([row.what, *row.others], own, strict=True):
         ratio = statistics.median(peer.seconds) / statistics.median(ours.seconds)
-        share = ours.last.get("flops", row.flops) / statistics.median(ours.seconds) / rates[row.bf16]
+        share = ours.last.get("flops", row.flops) / statistics.median(ours.seconds) / rate
         met = "met" if ratio >= row.target else "met by share" if share >= ENOUGH and DEVICE.type == "cpu" else "missed"
         notes = " and ".join(result.last["note"] for result in (peer, ours) if "note" in result.last)
-        cells = [
-            what,
-            row.input + f"; {notes}" * bool(notes),
-            spread(peer.seconds),
-            spread(ours.seconds),
-            f"{ratio:.2f}x",
-        ]
-        yield [*cells, f"{peer.gib:.1f}, {ours.gib:.1f}", f"{share:.0%}" * bool(share), f"{row.target:g}x: {met}"]
+        times = [spread(peer.seconds), spread(ours.seconds), f"{ratio:.2f}x"]
+        verdict = [f"{peer.gib:.1f}, {ours.gib:.1f}", f"{share:.0%}" * bool(share), f"{row.target:g}x: {met}"]
+        yield [what, row.input + f"; {notes}" * bool(notes), *times, *verdict]

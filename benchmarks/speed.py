@@ -10,13 +10,14 @@ sst2/train.parquet, sst2/test.parquet and lm/3gram.arpa. The peer in `beam_searc
 
 import argparse
 import re
+import sys
 import tempfile
 from pathlib import Path
 
 import torch
 import transformers
 from inference_rows import folders, latency, long_audio, transcribe
-from race import COLUMNS, DEVICE, measure
+from race import COLUMNS, DEVICE, best_rate, cells, race
 from scoring_rows import beam_search, metrics
 from training_rows import command, finetune, step
 
@@ -34,7 +35,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path)
     parser.add_argument("--groups", nargs="+", choices=GROUPS)
     parser.add_argument("--match", default="", help="a pattern for the first two cells of the rows to run")
-    parser.add_argument("--seconds", type=float, default=20, help="to spend on a row, which has at least two rounds")
+    parser.add_argument("--seconds", type=float, default=12, help="to spend on a row, which has at least two rounds")
     args = parser.parse_args()
     if not args.data and {*(args.groups or ())} - {*SYNTHETIC}:
         parser.error(f"without --data, the groups are {', '.join(SYNTHETIC)}")
@@ -46,20 +47,27 @@ def main() -> None:
     print(
         f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, transformers {transformers.__version__}"
     )
-    print(f"\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-    rates: dict[bool, float] = {}
+    # The machine's speed varies, so every share is of the best rate that the whole run has seen.
+    rates, finished = {False: 0.0, True: 0.0}, []
     with tempfile.TemporaryDirectory() as scratch:
         args.scratch = Path(scratch)
-        for group in args.groups or (GROUPS if args.data else SYNTHETIC):
-            for row in GROUPS[group](args):
-                for cells in (
-                    measure(row, args.seconds, rates) if re.search(args.match, f"{row.what} | {row.input}") else ()
-                ):
-                    print(f"| {' | '.join(cells)} |", flush=True)
-    print(
-        "\nThe limit:",
-        ", ".join(f"{rate / 1e9:,.0f} GFLOP/s in {'bf16' if x else 'fp32'}" for x, rate in rates.items()),
-    )
+        for row in (
+            row for group in args.groups or (GROUPS if args.data else SYNTHETIC) for row in GROUPS[group](args)
+        ):
+            if not re.search(args.match, f"{row.what} | {row.input}"):
+                continue
+            try:
+                finished.append((row, race([row.peer, row.ours, *row.others.values()], args.seconds)))
+            except ImportError as error:
+                print(f"Not measured, for lack of {error.name}: {row.what}, {row.input}")
+                continue
+            rates[row.bf16] = max(rates[row.bf16], best_rate(row.bf16))
+            for line in cells(*finished[-1], rates[row.bf16]):
+                print(*line, f"{rates[row.bf16] / 1e9:.0f} GFLOP/s so far", sep=" | ", file=sys.stderr)
+    lines = [line for row, results in finished for line in cells(row, results, rates[row.bf16])]
+    print("", *(f"| {' | '.join(line)} |" for line in [COLUMNS, ["---"] * len(COLUMNS), *lines]), "", sep="\n")
+    limits = (f"{rate / 1e9:,.0f} GFLOP/s in {'bf16' if bf16 else 'fp32'}" for bf16, rate in rates.items() if rate)
+    print("The limit:", ", ".join(limits))
 
 
 if __name__ == "__main__":
