@@ -37,9 +37,9 @@ def findings(found: dict[str, Any]) -> str:
         elif isinstance(values, dict) and "median" in values and name != "labels":
             lines.append(f"{title}: " + "from {min:,.4g} to {max:,.5g}, median {median:,.4g}".format(**values))
         elif isinstance(values, dict) and values:
-            counts = [f"{value!r} {count:,}" for value, count in values.items()]
+            counts = [f"{value!r} ({count:,})" for value, count in values.items()]
             shown = counts if len(counts) <= SHOWN else [*counts[: SHOWN // 2], "...", *counts[-SHOWN // 2 :]]
-            lines.append(f"{title} ({len(counts):,}), with their counts: {', '.join(shown)}")
+            lines.append(f"{title}, {len(counts):,} in all: {', '.join(shown)}")
     lines.append(f"Duplicates: {sum(len(names) - 1 for names in found['duplicates']):,}")
     lines += [f"  {' = '.join(names)}" for names in found["duplicates"][:SHOWN]]
     lines += ["  ... and more, which --json lists"] * (len(found["duplicates"]) > SHOWN)

@@ -161,7 +161,8 @@ class Run:
         hardware.prepare(model)
         self.folder.update_record(micro_batches={setup: accumulation})
         step, parts = data.amount(data.step_size), accumulation * processes.count
-        logger.info("%s on %s, on %s: %s a step, in %d micro-batches.", title, data, hardware, step, parts)
+        split = f", in {parts} micro-batches" * (parts > 1)
+        logger.info("%s on %s, on %s: %s a step%s.", title, data, hardware, step, split)
         return accumulation
 
     def finish(self, model: Any, processor: Any, data: RunData, scores: dict[str, float] | None = None) -> None:
