@@ -10,7 +10,7 @@ from .records import RunRecords
 
 HEALTHY, DOUBTFUL, FAILED = LEVELS = ("healthy", "doubtful", "failed")
 SCORE = re.compile(r"(probe|eval|eval_train)_(wer|cer|accuracy|lwlrap|pearsonr)")
-MIN_RANK = 3
+MIN_RANK, MOST_CER = 3, 0.7
 FALLEN = 0.2  # of its peak. A spread that is below this and has not reached its minimum may be on its way there
 
 
@@ -74,6 +74,8 @@ def _scores(run: RunRecords) -> Iterator[tuple[str, str]]:
         if source != "probe":
             part = "validation data" if source == "eval" else "a few training examples"
             yield HEALTHY, f"Its best {in_words(metric)} on {part} is {best[1]:.3f}, at step {best[0]:,}."
+            if metric == "cer" and best[1] > MOST_CER:
+                yield DOUBTFUL, "Most of the characters that it writes are wrong; it needs more steps or more data."
         elif curve[1:]:
             gain = first - last if metric == "cer" else last - first
             note = "" if gain > 0 else " Its features are no better than those it began with."
