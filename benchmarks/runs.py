@@ -57,16 +57,19 @@ class Runs:
         return self.kept(f"{name}-scores", work)
 
     def step_seconds(self, recipes: dict[str, tuple[str, dict[str, Any]]], data: str) -> dict[str, float]:
-        """Measured afresh and in turn, because the long runs may have shared the machine."""
+        """Measured afresh and in turn, because the long runs may have shared the machine.
+
+        The first 140 steps are left out: they decode the audio, and build a kernel for each new shape.
+        """
 
         def work() -> dict[str, float]:
-            found: dict[str, list[float]] = {name: [] for name in recipes}
+            found = {}
             for name, (recipe, settings) in recipes.items():
-                short = settings | {"max_steps": 40, "logging_steps": 10}
+                short = settings | {"max_steps": 200, "logging_steps": 20}
                 with tempfile.TemporaryDirectory() as folder:
                     hf_d2v.pretrain(recipe, self.data / data / "train.parquet", folder, **short)
-                    log = read_json_lines(Path(folder, "log.jsonl"))[1:]
-                found[name] += [settings["batch_seconds"] / line["audio_seconds_per_second"] for line in log]
-            return {name: statistics.median(times) for name, times in found.items()}
+                    speeds = [line["audio_seconds_per_second"] for line in read_json_lines(Path(folder, "log.jsonl"))]
+                found[name] = settings["batch_seconds"] / statistics.median(speeds[-3:])
+            return found
 
         return self.kept("step-seconds", work)
