@@ -67,7 +67,7 @@ def race(runs: Runs) -> None:
         timed, steps = name if name in seconds else "fast-100", RACE[name][1]["max_steps"]
         scores = runs.probe(folders[timed], "an4", trained=False), runs.probe(run, "an4")
         rows.append([name, steps, f"{steps * seconds[timed]:.0f}", *(f"{score:.1%}" for score in scores)])
-    table("Run | Steps | Seconds | Probe CER, random weights | Pretrained", rows)
+    table("Run | Steps | Seconds at steady speed | Probe CER, random weights | Pretrained", rows)
 
 
 def few_labels(runs: Runs) -> None:

@@ -102,6 +102,7 @@ def race(contenders: list[Contender], seconds: float) -> list[Result]:
     finally:
         for job in jobs:
             job.kill()
+            job.join()  # giving back its memory takes a core, which would lower the limit that is measured next
 
 
 def spread(values: list[float]) -> str:

@@ -86,7 +86,7 @@ def bare_steps(kind: str, config: Any, bf16: bool, make_batches: Callable[[], li
                 model.update_teacher()
         return {"flops": flops}
 
-    work()
+    work(batches if batches[1:] else batches * 2)  # memory still grows in the second step, beside the optimizer's
     return work
 
 
@@ -94,7 +94,7 @@ def step(args: Namespace) -> Iterator[Row]:
     for recipe, inputs in STEPS.items():
         config = hf_d2v.recipe_config(recipe, layerdrop=0)
         for steps, bf16 in dict.fromkeys([(0, False), (0, BF16), (1, BF16)]):
-            unit = {"audio": "{} x {:.1f} s", "vision": "{} images", "text": "{0} x {2} tokens"}[config.modality]
+            unit = {"audio": "{} x {:.1f} s", "vision": "{} x 224 pixels", "text": "{0} x {2} tokens"}[config.modality]
             described = " and ".join(unit.format(rows * SCALE, size / 16_000, size) for rows, size in inputs[steps])
             side = partial(
                 bare_steps, config=config, bf16=bf16, make_batches=partial(masked_batches, config, inputs[steps])

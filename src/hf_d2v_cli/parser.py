@@ -78,6 +78,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub.add_argument("data", metavar="DATA", help=DATA)
     sub.add_argument("--modality", choices=["audio", "vision", "text"], help="default: the first that the data has")
     _add_data_options(sub, "train")
+    _add_columns(sub, "speaker")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
     sub = command("recipes", "list the recipes, or print one to edit")

@@ -79,7 +79,7 @@ def test_a_collapsed_run_is_flagged_and_a_healthy_one_passes(pretrained, recipes
 def test_a_recogniser_that_cannot_spell_is_not_called_healthy(recipes, four_clips, tmp_path):
     hf_d2v.finetune(recipes["finetune"], four_clips, tmp_path, max_steps=1, learning_rate=0)
     ((level, reasons),) = hf_d2v.report(tmp_path)[1]
-    assert level == "doubtful" and "characters that it writes are wrong" in reasons[0]
+    assert level == "doubtful" and "most characters wrong" in reasons[0]
 
 
 def test_names_transcripts_and_labels_stay_text(recipes, four_clips, tmp_path):

@@ -63,6 +63,7 @@ class Predictor(Runner):
             width = num_beams if self.head == "ctc" else 1  # a speller has searched already
             self.transcriber = Transcriber(self.config, self.alphabet, width, self.lm, hotwords)
         self.labels = LabelSet.of(self.config)
+        self._load(saved)
 
     def __call__(self, source: Any, **options: Any) -> dict[str, Any]:
         """The result for a recording, an image, a text or a pair of texts."""

@@ -36,6 +36,9 @@ class Runner:
         if (self.config.modality == "text" or self.recognises) and saved.processor is None:
             raise UserError(f"{name} has no tokenizer; save the one it was trained with there too")
         self.inputs = inputs_for(self.config, saved.processor)
+
+    def _load(self, saved: SavedModel) -> None:
+        """The slow part, for when the options have been checked."""
         device = "cuda" if torch.cuda.is_available() else "cpu"
         self.model = saved.load(model_classes(self.config)[self.head]).to(device)
 

@@ -75,7 +75,7 @@ def _scores(run: RunRecords) -> Iterator[tuple[str, str]]:
             part = "validation data" if source == "eval" else "a few training examples"
             yield HEALTHY, f"Its best {in_words(metric)} on {part} is {best[1]:.3f}, at step {best[0]:,}."
             if metric == "cer" and best[1] > MOST_CER:
-                yield DOUBTFUL, "Most of the characters that it writes are wrong; it needs more steps or more data."
+                yield DOUBTFUL, "It gets most characters wrong; it needs more steps or more data."
         elif curve[1:]:
             gain = first - last if metric == "cer" else last - first
             note = "" if gain > 0 else " Its features are no better than those it began with."
