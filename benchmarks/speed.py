@@ -17,6 +17,7 @@ from pathlib import Path
 import torch
 import transformers
 from inference_rows import folders, latency, long_audio, transcribe
+from profiles import profile
 from race import COLUMNS, DEVICE, best_rate, cells, race
 from scoring_rows import beam_search, metrics
 from training_rows import command, finetune, step
@@ -36,6 +37,7 @@ def main() -> None:
     parser.add_argument("--groups", nargs="+", choices=GROUPS)
     parser.add_argument("--match", default="", help="a pattern for the first two cells of the rows to run")
     parser.add_argument("--seconds", type=float, default=12, help="to spend on a row, which has at least two rounds")
+    parser.add_argument("--profile", action="store_true", help="say where our time goes, and race nothing")
     args = parser.parse_args()
     if not args.data and {*(args.groups or ())} - {*SYNTHETIC}:
         parser.error(f"without --data, the groups are {', '.join(SYNTHETIC)}")
@@ -56,6 +58,9 @@ def main() -> None:
         ):
             if not re.search(args.match, f"{row.what} | {row.input}"):
                 continue
+            if args.profile:
+                print(f"{row.what}, {row.input}: {profile(row.ours())}", flush=True)
+                continue
             try:
                 finished.append((row, race([row.peer, row.ours, *row.others.values()], args.seconds)))
             except ImportError as error:
@@ -64,6 +69,8 @@ def main() -> None:
             rates[row.bf16] = max(rates[row.bf16], best_rate(row.bf16))
             for line in cells(*finished[-1], rates[row.bf16]):
                 print(*line, f"{rates[row.bf16] / 1e9:.0f} GFLOP/s so far", sep=" | ", file=sys.stderr)
+    if args.profile:
+        return
     lines = [line for row, results in finished for line in cells(row, results, rates[row.bf16])]
     print("", *(f"| {' | '.join(line)} |" for line in [COLUMNS, ["---"] * len(COLUMNS), *lines]), "", sep="\n")
     limits = (f"{rate / 1e9:,.0f} GFLOP/s in {'bf16' if bf16 else 'fp32'}" for bf16, rate in rates.items() if rate)
