@@ -2,7 +2,7 @@
 
     python benchmarks/learning.py DATA DIR [--parts probe race few_labels other_modalities ablations]
 
-DATA has the folders an4, speech, sounds, tags and images, with train.parquet and test.parquet. It takes about three
+DATA has the folders an4, speech, sounds, tags and images, with train.parquet and test.parquet. It takes about four
 hours of one core, and the ablations' plot needs the `plot` extra.
 """
 
