@@ -103,8 +103,7 @@ def test_the_second_stage_restarts_schedule_and_teacher(pictures, tmp_path):
         ema_decay=0.9999,
         ema_end_decay=0.9999,
     )
-    first = read_log(tmp_path / "second")[0]
-    assert (first["learning_rate"], first["ema_decay"]) == (0, pytest.approx(0.9999, abs=1e-9))
+    assert [read_log(tmp_path / "second")[0][name] for name in ("learning_rate", "ema_decay")] == [0, 0.9999]
     assert weights(tmp_path / "second")["teacher.num_updates"] == 6
 
 

@@ -135,7 +135,7 @@ class PretrainingLoop:
         return {
             "loss": float(self.accelerator.reduce(torch.stack(losses).nanmean(), "sum")),
             "masked_share": float(self._count_masked(batches) / tokens),
-            "ema_decay": 1 - float(ema_rate(self.config, self.engine.model.teacher.num_updates)),
+            "ema_decay": 1 - float(ema_rate(self.config, self.engine.model.teacher.num_updates.double())),
         }
 
     def _validate(self, model: Any) -> dict[str, float]:
