@@ -12,13 +12,14 @@ import argparse
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 import transformers
 from inference_rows import folders, latency, long_audio, transcribe
 from profiles import profile
-from race import COLUMNS, DEVICE, best_rate, cells, race
+from race import COLUMNS, DEVICE, Row, best_rate, cells, race
 from scoring_rows import beam_search, metrics
 from training_rows import command, finetune, step
 
@@ -29,6 +30,30 @@ GROUPS = {
     for group in (step, command, finetune, transcribe, latency, folders, long_audio, metrics, beam_search)
 }
 SYNTHETIC = ["step", "finetune", "metrics"]
+
+
+def chosen_rows(args: argparse.Namespace) -> Iterator[Row]:
+    for group in args.groups or (GROUPS if args.data else SYNTHETIC):
+        yield from (row for row in GROUPS[group](args) if re.search(args.match, f"{row.what} | {row.input}"))
+
+
+def print_table(rows: Iterator[Row], seconds: float) -> None:
+    """The machine's speed varies, so every share is of the best rate that the whole run has seen."""
+    rates, finished = {False: 0.0, True: 0.0}, []
+    for row in rows:
+        try:
+            results = race([row.peer, row.ours, *row.others.values()], seconds)
+        except ImportError as error:
+            print(f"Not measured, for lack of {error.name}: {row.what}, {row.input}")
+            continue
+        finished.append((row, results))
+        rates[row.bf16] = max(rates[row.bf16], best_rate(row.bf16))
+        for line in cells(row, results, rates[row.bf16]):
+            print(*line, f"{rates[row.bf16] / 1e9:.0f} GFLOP/s so far", sep=" | ", file=sys.stderr)
+    lines = [line for row, results in finished for line in cells(row, results, rates[row.bf16])]
+    print("", *(f"| {' | '.join(line)} |" for line in [COLUMNS, ["---"] * len(COLUMNS), *lines]), "", sep="\n")
+    limits = (f"{rate / 1e9:,.0f} GFLOP/s in {'bf16' if bf16 else 'fp32'}" for bf16, rate in rates.items() if rate)
+    print("The limit:", ", ".join(limits))
 
 
 def main() -> None:
@@ -49,32 +74,13 @@ def main() -> None:
     print(
         f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, transformers {transformers.__version__}"
     )
-    # The machine's speed varies, so every share is of the best rate that the whole run has seen.
-    rates, finished = {False: 0.0, True: 0.0}, []
     with tempfile.TemporaryDirectory() as scratch:
         args.scratch = Path(scratch)
-        for row in (
-            row for group in args.groups or (GROUPS if args.data else SYNTHETIC) for row in GROUPS[group](args)
-        ):
-            if not re.search(args.match, f"{row.what} | {row.input}"):
-                continue
-            if args.profile:
+        if args.profile:
+            for row in chosen_rows(args):
                 print(f"{row.what}, {row.input}: {profile(row.ours())}", flush=True)
-                continue
-            try:
-                finished.append((row, race([row.peer, row.ours, *row.others.values()], args.seconds)))
-            except ImportError as error:
-                print(f"Not measured, for lack of {error.name}: {row.what}, {row.input}")
-                continue
-            rates[row.bf16] = max(rates[row.bf16], best_rate(row.bf16))
-            for line in cells(*finished[-1], rates[row.bf16]):
-                print(*line, f"{rates[row.bf16] / 1e9:.0f} GFLOP/s so far", sep=" | ", file=sys.stderr)
-    if args.profile:
-        return
-    lines = [line for row, results in finished for line in cells(row, results, rates[row.bf16])]
-    print("", *(f"| {' | '.join(line)} |" for line in [COLUMNS, ["---"] * len(COLUMNS), *lines]), "", sep="\n")
-    limits = (f"{rate / 1e9:,.0f} GFLOP/s in {'bf16' if bf16 else 'fp32'}" for bf16, rate in rates.items() if rate)
-    print("The limit:", ", ".join(limits))
+        else:
+            print_table(chosen_rows(args), args.seconds)
 
 
 if __name__ == "__main__":
