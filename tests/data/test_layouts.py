@@ -20,7 +20,8 @@ from hf_d2v import UserError, load_corpus
 from hf_d2v.data import durations, packing
 from hf_d2v.data.columns import Columns
 from hf_d2v.data.corpus import Item, Packed
-from hf_d2v.data.loading import list_rows, make_corpus
+from hf_d2v.data.indexing import make_corpus
+from hf_d2v.data.loading import list_rows
 
 CLIPS = [("19-198-0000", 1, "NA"), ("19-198-0001", 2, "HELLO THERE"), ("26-495-0000", 3, "007")]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import MissingColumn, UserError
 
+ROLES = {"audio": "audio", "vision": "image", "text": "text"}  # the column that holds each modality's input
 _FILE = ["path", "file_name", "filename", "file"]
 USUAL_NAMES = {
     "audio": ["audio", *_FILE, "audio_path", "audio_filepath", "wav", "wav_filename", "fname"],

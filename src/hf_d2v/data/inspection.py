@@ -12,12 +12,13 @@ from tqdm.auto import tqdm
 from ..errors import BadInput, MissingColumn, UserError
 from .audio import stored_format, stream_audio
 from .cells import file_name
-from .columns import Columns
+from .columns import ROLES, Columns
 from .corpus import Corpus, Item, Skip
 from .images import load_image
+from .indexing import make_corpus
 from .label_cells import infer_problem, read_labels
 from .listing import Listing
-from .loading import ROLES, list_rows, make_corpus, suffixes
+from .loading import list_rows, suffixes
 from .vocabulary import TextRules
 
 CHUNK = 1024

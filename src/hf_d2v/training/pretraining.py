@@ -9,8 +9,8 @@ from typing import Any
 from transformers import set_seed
 
 from ..data.corpus import Corpus
+from ..data.indexing import make_corpus
 from ..data.listing import Listing
-from ..data.loading import make_corpus
 from ..data.packing import chunks, pack
 from ..data.streaming import Source
 from ..errors import UserError

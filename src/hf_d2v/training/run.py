@@ -9,9 +9,10 @@ from typing import Any
 
 from ..data.columns import Columns
 from ..data.corpus import Corpus
+from ..data.indexing import make_corpus
 from ..data.inputs import inputs_for
 from ..data.listing import Listing
-from ..data.loading import list_rows, make_corpus
+from ..data.loading import list_rows
 from ..data.processors import (
     adopt_tokenizer,
     complete_tokenizer,
