@@ -20,12 +20,14 @@ class Settings(BaseModel):
 
     # Data
     dataset_config: str | None = None
+    dataset_revision: str | None = None
     split: str | None = None
     eval_split: str | None = None
     eval_fraction: BelowOne = 0
     data_dir: str | None = None
     data_weights: list[PositiveFloat] = []
     max_skipped_fraction: Share = 0.25
+    model_revision: str | None = None
 
     # Optimisation. A recipe gives steps or epochs. Warm-up, hold and head-only steps are shares of the run below 1.
     max_steps: PositiveInt | None = None
@@ -46,9 +48,9 @@ class Settings(BaseModel):
     # Hardware. None: chosen for the machine.
     gradient_accumulation_steps: PositiveInt | None = None
     bf16: bool | None = None
-    fp16: bool = False
+    fp16: bool | None = None
     gradient_checkpointing: bool = False
-    torch_compile: bool = False
+    torch_compile: bool | None = None
     use_cpu: bool = False
     dataloader_num_workers: NonNegativeInt | None = None
 
@@ -63,6 +65,7 @@ class Settings(BaseModel):
     push_to_hub: bool = False
     hub_model_id: str | None = None
     hub_private_repo: bool = True
+    hub_overwrite: bool = False
 
     def in_steps(self, steps_per_epoch: int) -> Self:
         """With whatever was given in epochs as steps."""
@@ -81,6 +84,8 @@ class Audio(BaseModel):
     speaker_column: str | None = None
     start_column: str | None = None
     end_column: str | None = None
+    channel_column: str | None = None
+    channel: NonNegativeInt | None = None
     min_seconds: NonNegativeFloat = 0
     max_seconds: Annotated[float, Field(gt=0, le=600)] = 20
     speed_perturbation: BelowOne = 0
@@ -153,6 +158,7 @@ class Finetune(Settings):
 
 class CTC(Finetune):
     architecture: str | None = "speech-v1-base"
+    language: str | None = None
     text_case: Literal["keep", "lower", "upper"] = "keep"
     remove_punctuation: bool = False
     text_units: Literal["as_typed", "characters", "jamo"] = "characters"
@@ -185,10 +191,11 @@ globals().update({schema.__name__: schema for schema in SCHEMAS.values()})  # lo
 # What may differ when a run is resumed. Everything else defines the run. The data is compared by its content.
 MAY_CHANGE = {
     *("max_steps", "num_train_epochs", "max_skipped_fraction", "dataset_config", "split", "eval_split", "data_dir"),
-    *(f"{role}_column" for role in ("audio", "text", "text_pair", "image", "label", "start", "end")),
+    *(f"{role}_column" for role in ("audio", "text", "text_pair", "image", "label", "start", "end", "channel")),
     *("per_device_batch_seconds", "per_device_train_batch_size", "gradient_accumulation_steps", "bf16", "fp16"),
     *("gradient_checkpointing", "torch_compile", "use_cpu", "dataloader_num_workers", "logging_steps", "eval_steps"),
     *("eval_strategy", "save_steps", "save_total_limit", "report_to", "disable_tqdm", "push_to_hub", "hub_model_id"),
     *("hub_private_repo", "collapse_check_after", "min_target_std", "min_prediction_std", "min_between_clips_std"),
     *("probe_data", "probe_label_column", "allow_data_change", "fsdp"),
+    *("dataset_revision", "model_revision", "hub_overwrite"),
 }
