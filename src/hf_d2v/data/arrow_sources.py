@@ -74,6 +74,7 @@ class ArrowReader:
     dataset_config: str | None = None
     data_dir: str | None = None
     streaming: bool = False
+    dataset_revision: str | None = None
 
     @property
     def role(self) -> str:

@@ -48,6 +48,20 @@ class LabelSet:
                 )
         return cls(problem, ["score"] if problem == REGRESSION and len(names) == 1 else names)
 
+    def extended(self, found: "LabelSet") -> "LabelSet | None":
+        """These labels in their places, followed by those of `found` that are new.
+
+        None if `found` is another task: another kind of problem, or classes of which none is known.
+        """
+        if found.problem != self.problem:
+            return None
+        if self.problem == REGRESSION:
+            return self if len(found.names) == len(self.names) else None
+        new = [name for name in found.names if self.id_of(name) is None]
+        if len(new) == len(found.names):
+            return None
+        return LabelSet(self.problem, [*self.names, *new])
+
     def config_fields(self) -> dict[str, Any]:
         id2label = dict(enumerate(self.names))
         return {"problem_type": self.problem, "id2label": id2label, "label2id": {n: i for i, n in id2label.items()}}

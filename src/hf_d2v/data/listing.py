@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .corpus import Skip
+
 
 class Listing(NamedTuple):
     cells: dict[str, Any]  # a column for each role that was found
@@ -14,6 +16,8 @@ class Listing(NamedTuple):
     shards: Sequence[Callable[[], Iterator[Any]]] = ()  # if it is streamed. `cells` then has only its first rows
     passing: bool = False  # these rows are a chunk of a stream, and nothing about them is worth keeping
     start_is_named: bool = False  # by the user, so that times apply to embedded audio too
+    split: str | None = None  # the name of the split that the rows came from
+    skipped: Sequence[Skip] = ()  # files and folders that could not be read, and so have no row
 
 
 def find_files(folder: Path, suffixes: Iterable[str]) -> list[str]:

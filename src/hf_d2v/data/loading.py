@@ -10,7 +10,7 @@ from .corpus import Corpus
 from .indexing import make_corpus
 from .listing import Listing
 from .sources import Reader
-from .splits import Split
+from .splits import Split, _kind
 
 PLURALS = {"audio": "recordings", "vision": "images", "text": "text"}
 
@@ -33,6 +33,7 @@ def list_rows(
     default_split: str = "train",
     columns: Columns | None = None,
     dataset_config: str | None = None,
+    dataset_revision: str | None = None,
     data_dir: str | None = None,
     streaming: bool = False,
 ) -> tuple[str, Listing]:
@@ -43,12 +44,22 @@ def list_rows(
     """
     required = [ROLES[modality], *["text"] * transcribed, *["label"] * labelled]
     optional = {"audio": ["text", "speaker", "start", "end", "duration"], "vision": [], "text": ["text_pair"]}[modality]
-    chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir, streaming
+    chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir, streaming, dataset_revision
     listing = Reader(required, optional, suffixes(modality), *chosen)(source)
     name = str(source) if isinstance(source, str | os.PathLike) else "the data set"
     if not len(listing.cells[required[0]]):
         raise UserError(f"{name} holds no {PLURALS[modality]}")
     return name, listing
+
+
+def validation_split(source: Any) -> str | None:
+    """The name of a `DatasetDict`'s validation split. None for any other source, or if it has no such split."""
+    if not isinstance(source, dict):
+        return None
+    names = [name for name in source if _kind(name) == "validation"]
+    if len(names) > 1:
+        raise UserError(f"the data set has the validation splits {names}; choose one with eval_split")
+    return names[0] if names else None
 
 
 def load_corpus(source: Any, *, modality: str = "audio", **options: Any) -> Corpus:

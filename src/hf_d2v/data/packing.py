@@ -24,6 +24,21 @@ def check_length(text: str) -> str:
     return text
 
 
+def shortened(text: str, tokenizer: Any, tokens: int) -> str:
+    """Enough of `text` that truncating it to `tokens` gives what the whole would, and still cuts something off.
+
+    A tokenizer needs some hundred bytes for each character that it is given, however few tokens it keeps.
+    """
+    characters = 32 * tokens
+    while characters < len(text):
+        part = text[-characters:] if tokenizer.truncation_side == "left" else text[:characters]
+        # Twice the tokens, since those near the cut may differ from the whole text's.
+        if len(tokenizer(part, verbose=False)["input_ids"]) > 2 * tokens:
+            return part
+        characters *= 4
+    return text
+
+
 def chunks(*columns: Sequence[Any]) -> Iterator[list[str]]:
     """The texts that are not blank, row by row."""
     for start in range(0, len(columns[0]), CHUNK):
