@@ -15,6 +15,9 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repos, self.private, self.refusals = {}, {}, 0  # files by repository; commits still to be refused
         self.broken = set()  # files that are listed but cannot be fetched
+        self.gated = set()  # repositories whose files are listed but need their owner's consent
+        self.revisions = {}  # files by repository and tag, beside those of `main`
+        self.may_write = True  # of the token
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -30,6 +33,14 @@ class MockHub(ThreadingHTTPServer):
         }
 
 
+def commit_of(files):
+    return hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+
+
+def asks_for_private(request):
+    return bool(request.get("private")) or request.get("visibility") == "private"
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlparse(self.path).path)
@@ -38,17 +49,29 @@ class Handler(BaseHTTPRequestHandler):
         if path == "/api/repos/create":
             asked = json.loads(body)
             repo = f"{asked.get('organization') or 'me'}/{asked['name']}"
-            hub.repos.setdefault(repo, {})
-            hub.private.setdefault(repo, bool(asked.get("private")) or asked.get("visibility") == "private")
+            if not hub.may_write:
+                return self.reply({"error": "You don't have the rights to create a model here"}, 403)
+            if repo in hub.repos:
+                return self.reply({"url": f"{hub.url}/{repo}", "error": "You already created this model repo"}, 409)
+            hub.repos[repo], hub.private[repo] = {}, asks_for_private(asked)
             return self.reply({"url": f"{hub.url}/{repo}"})
         if path == "/api/validate-yaml":
             return self.reply({})
-        match = re.fullmatch(r"(/api)?(?:/models|/datasets)?/([^/]+/[^/]+)(?:/([^/]+)/[^/]+/?(.*))?", path)
+        match = re.fullmatch(r"(/api)?(?:/models|/datasets)?/([^/]+/[^/]+)(?:/([^/]+)(?:/([^/]+)/?(.*))?)?", path)
         if not match or match[2] not in hub.repos:
             return self.reply(b"", 404, "RepoNotFound")
-        _, repo, action, name = match.groups()
-        files = hub.repos[repo]
-        self.commit = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+        _, repo, action, revision, name = match.groups()
+        if action == "auth-check":
+            return self.reply({}, 403 if revision == "write" and not hub.may_write else 200)
+        if action == "settings":
+            hub.private[repo] = asks_for_private(json.loads(body))
+            return self.reply({})
+        versions = {"main": hub.repos[repo], **hub.revisions.get(repo, {})}
+        versions |= {commit_of(files): files for files in versions.values()}
+        if (revision or "main") not in versions:
+            return self.reply(b"", 404, "RevisionNotFound")
+        files = versions[revision or "main"]
+        self.commit = commit_of(files)
         tree = [
             {"type": "file", "path": n, "size": len(x), "oid": hashlib.sha1(x).hexdigest()} for n, x in files.items()
         ]
@@ -62,7 +85,10 @@ class Handler(BaseHTTPRequestHandler):
         if action == "tree" and not name:
             return self.reply(tree)
         if action in (None, "revision"):
-            return self.reply({"id": repo, "sha": self.commit, "siblings": [{"rfilename": name} for name in files]})
+            info = {"id": repo, "sha": self.commit, "private": hub.private.get(repo, True)}
+            return self.reply(info | {"siblings": [{"rfilename": name} for name in files]})
+        if repo in hub.gated:
+            return self.reply({"error": "Your request to access it is awaiting a review"}, 403, "GatedRepo")
         if name in hub.broken:
             return self.reply(b"", 403)
         if name not in files:
@@ -70,13 +96,15 @@ class Handler(BaseHTTPRequestHandler):
         first, _, last = self.headers.get("Range", "=0-").partition("=")[2].partition("-")
         self.reply(files[name][int(first) : int(last) + 1 if last else None])
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def receive(self, repo, body):
         if self.server.refusals:
             self.server.refusals -= 1
             return self.reply({"error": "the quota is used up"}, 403)
         for line in map(json.loads, body.splitlines()):
+            if line["key"] == "header" and line["value"].get("parentCommit", self.commit) != self.commit:
+                return self.reply({"error": "A commit has happened since"}, 412)
             if line["key"] == "deletedFile":
                 del self.server.repos[repo][line["value"]["path"]]
             elif line["key"] == "file":
@@ -84,8 +112,10 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({"commitUrl": f"{self.server.url}/{repo}/commit/{self.commit}", "commitOid": self.commit})
 
     def reply(self, body, status=200, error=""):
-        body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
+        if isinstance(body, dict) and "error" in body:
+            self.send_header("X-Error-Message", body["error"])
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
         headers = {"Content-Length": len(body), "X-Repo-Commit": self.commit, "X-Error-Code": error}
         for key, value in (headers | {"ETag": hashlib.sha256(body).hexdigest()}).items():
             self.send_header(key, str(value))

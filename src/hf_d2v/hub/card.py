@@ -1,19 +1,19 @@
 """Saves a model with its preprocessor and a card that says how it was made."""
 
-import math
 import re
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from huggingface_hub import ModelCard, ModelCardData
 
 from ..data.labels import LabelSet
-from ..metrics.classification import TITLES, describe
+from ..data.text_rules import TextRules
 from ..models.classification import MULTI
 from ..models.registry import RECOGNISERS, head_of
+from .evaluation import Evaluation, hub_dataset  # noqa: F401
 
 PLACEHOLDER = 'repository = "MODEL"  # this folder or repository'
 TASKS = {
@@ -24,43 +24,11 @@ TASKS = {
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    scores: dict[str, Any]
-    dataset: str | None = None  # its name on the Hub. A local path is nobody else's business
-    split: str | None = None
-    dataset_config: str | None = None
-
-    def results(self, task: str) -> list[EvalResult]:
-        names = self.dataset or "private", self.dataset or "The author's own data"
-        scores = {
-            name: self.scores[name]
-            for name in TITLES
-            if self.scores.get(name) is not None and math.isfinite(self.scores[name])
-        }
-        return [
-            EvalResult(
-                task,
-                *names,
-                name,
-                round(score, 4),
-                dataset_config=self.dataset_config,
-                dataset_split=self.split,
-                metric_name=TITLES[name],
-            )
-            for name, score in scores.items()
-        ]
-
-
-@dataclass(frozen=True)
 class CardFacts:
     rows: dict[str, Any]
     credit: dict[str, Any] = field(default_factory=dict)
     dataset: str | None = None  # the training data's name on the Hub
     validation: Evaluation | None = None
-
-
-def hub_dataset(source: Any) -> str | None:
-    return source if isinstance(source, str) and not Path(source).expanduser().exists() else None
 
 
 def task_of(config: Any) -> str:
@@ -78,6 +46,32 @@ def carry_licence(credit: dict[str, Any], folder: Path) -> dict[str, Any]:
     return {key: value for key, value in credit.items() if key not in ("license_text", "citations")}
 
 
+def language_of(processor: Any) -> str | None:
+    """The BCP 47 tag that a recogniser was trained with."""
+    tokenizer = getattr(processor, "tokenizer", None)
+    return TextRules.of(tokenizer).language if tokenizer else None
+
+
+def language_fields(processor: Any) -> dict[str, Any]:
+    """The language as a card's metadata. The Hub takes only a bare ISO 639 code as `language`."""
+    tag = language_of(processor)
+    if not tag:
+        return {}
+    code = tag.partition("-")[0].lower()
+    return {"language": [code]} if tag.lower() == code else {"language": [code], "language_bcp47": [tag]}
+
+
+def add_evaluation(card: ModelCard, evaluation: Evaluation, task: str, name: str) -> None:
+    """Adds scores to a card's text, and to its metadata in place of earlier ones on the same data."""
+    new = evaluation.results(task)
+    replaced = {result.unique_identifier for result in new}
+    data = cast(ModelCardData, card.data)
+    earlier = [result for result in data.eval_results or [] if result.unique_identifier not in replaced]
+    data.eval_results = earlier + new or None
+    data.model_name = data.model_name or name
+    card.text = f"{card.text.rstrip()}\n\n## Evaluation\n\n{_as_text(evaluation)}.\n"
+
+
 def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: CardFacts) -> None:
     model.save_pretrained(folder)
     if processor is not None:
@@ -93,10 +87,13 @@ def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: C
         rows["Licence"] = "that of the source, which does not state it in a form that could be copied"
     labels = LabelSet.of(config)
     if head == "classifier":
-        more = len(labels.names) - 20
-        rows["Labels"] = ", ".join(labels.names[:20]) + f" and {more:,} more" * (more > 0)
+        rows["Labels"] = ", ".join(labels.names[:20])
+        if len(labels.names) > 20:
+            rows["Labels"] += f" and {len(labels.names) - 20:,} more"
+    if language := language_of(processor):
+        rows["Language"] = language
     if results := facts.validation and facts.validation.results(task):
-        rows["Validation"] = describe(facts.validation.scores) + " (the checkpoint was chosen on this data)"
+        rows["Scores"] = f"{facts.validation}. The checkpoint was chosen on these rows"
     rows["Versions"] = ", ".join(f"{package} {version(package)}" for package in ("hf-d2v", "transformers", "torch"))
     data = ModelCardData(
         library_name="transformers",
@@ -106,6 +103,7 @@ def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: C
         model_name=" ".join(name.split()) if results else None,
         eval_results=results or None,
         **credit,
+        **language_fields(processor),
     )
     card = ModelCard.from_template(
         data,

@@ -10,6 +10,7 @@ from ..errors import UserError
 from ..files import new_folder, require_unused
 from ..models.configuration_text import D2VTextConfig
 from .card import CardFacts, save_with_card
+from .language_model_files import language_model_files
 from .loading import open_model
 from .saved import SavedModel
 from .stored import LM_FOLDER
@@ -17,11 +18,20 @@ from .stored import LM_FOLDER
 logger = logging.getLogger(__name__)
 
 
-def convert(source: str | Path, output_dir: str | Path, tokenizer_name: str | None = None) -> None:
-    """`source` is a checkpoint file, a model folder or a Hub model. `tokenizer_name` is for text that has none."""
+def convert(
+    source: str | Path, output_dir: str | Path, tokenizer_name: str | None = None, revision: str | None = None
+) -> None:
+    """Writes `source` to `output_dir` as an hf-d2v model.
+
+    Args:
+        source: A checkpoint file, a model folder or a Hub model.
+        output_dir: A new or empty folder.
+        tokenizer_name: The tokenizer of a text model that has none.
+        revision: The branch, tag or commit of a Hub model.
+    """
     output_dir = Path(output_dir).expanduser()
     require_unused(output_dir)
-    saved = open_model(source)
+    saved = open_model(source, revision)
     if tokenizer_name and saved.config.modality != "text":
         raise UserError(f"--tokenizer_name is for text models, and {source} is not one")
     if tokenizer_name:
@@ -40,4 +50,13 @@ def save_converted(saved: SavedModel, folder: Path, name: str) -> None:
     processor = saved.processor or inputs_for(saved.config).processor
     save_with_card(saved.load(), processor, folder, name, CardFacts(saved.facts, saved.credit))
     if saved.head == "ctc" and (lm := saved.stored.language_model()):
-        shutil.copytree(lm, folder / LM_FOLDER, ignore=shutil.ignore_patterns(".*"))
+        _copy_language_model(lm, folder / LM_FOLDER)
+
+
+def _copy_language_model(source: Path, target: Path) -> None:
+    files = language_model_files(source)
+    target.mkdir()
+    for path in files:
+        shutil.copyfile(path, target / path.name)
+    if others := sorted(path.name for path in source.glob("[!.]*") if path not in files):
+        logger.info("Left out, as no part of the language model: %s.", ", ".join(others))

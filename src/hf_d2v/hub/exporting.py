@@ -11,11 +11,12 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ..data.inputs import inputs_for
+from ..data.vocabulary import stock_processor
 from ..errors import UserError
 from ..files import new_folder, require_unused
 from ..models.positions import resized, sinusoids
 from ..models.registry import model_classes
-from .card import carry_licence, citations
+from .card import carry_licence, citations, language_fields
 from .loading import open_model
 from .tensor_names import TRANSFORMERS, translate
 from .transformers_config import obstacles, their_fields
@@ -24,13 +25,20 @@ logger = logging.getLogger(__name__)
 TOLERANCE = 1e-3  # of the largest output
 
 
-def export(model: str | Path, output_dir: str | Path, to: str) -> None:
-    """`to` is `transformers` or `onnx`. A pretraining model leaves as its encoder."""
+def export(model: str | Path, output_dir: str | Path, to: str, revision: str | None = None) -> None:
+    """Writes `model` in another form. A pretraining model leaves as its encoder.
+
+    Args:
+        model: A model folder, a checkpoint file or a Hub model.
+        output_dir: A new or empty folder.
+        to: `transformers` or `onnx`.
+        revision: The branch, tag or commit of a Hub model.
+    """
     if to not in ("transformers", "onnx"):
         raise UserError(f"cannot export to {to}; choose transformers or onnx")
     output_dir = Path(output_dir).expanduser()
     require_unused(output_dir)
-    saved = open_model(model)
+    saved = open_model(model, revision)
     head = "encoder" if saved.head == "pretraining" else saved.head
     if head == "seq2seq":
         raise UserError(
@@ -54,8 +62,8 @@ def export(model: str | Path, output_dir: str | Path, to: str) -> None:
         if head == "classifier" and (seconds := getattr(saved.config, "window_seconds", None)):
             logger.warning("It hears a clip whole, so cut longer audio into the %g s that it was trained on.", seconds)
         if processor := saved.processor or inputs_for(saved.config).processor:
-            processor.save_pretrained(folder)
-        data = ModelCardData(tags=["data2vec"], **carry_licence(saved.credit, folder))
+            stock_processor(processor).save_pretrained(folder)
+        data = ModelCardData(tags=["data2vec"], **carry_licence(saved.credit, folder), **language_fields(processor))
         ModelCard(
             f"---\n{data}\n---\n\nA data2vec model, exported by hf-d2v for {to}.\n{citations(saved.credit)}"
         ).save(folder / "README.md")

@@ -14,8 +14,9 @@ from .stored import Stored, read_tensors
 from .transformers_config import MODALITIES
 
 
-def open_model(name: str | Path) -> SavedModel:
-    stored = Stored(name)
+def open_model(name: str | Path, revision: str | None = None) -> SavedModel:
+    """`name` is a model folder, a checkpoint file or a Hub model, and `revision` the latter's branch, tag or commit."""
+    stored = Stored(name, revision)
     try:
         return _open_file(stored) if stored.path.is_file() else _open_folder(stored, stored.json("config.json"))
     except KeyError as error:

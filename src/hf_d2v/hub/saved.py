@@ -83,7 +83,7 @@ def modules(names: Iterable[str]) -> str:
 
 def read_tokenizer(stored: Stored) -> Any:
     has_files = any(map(stored.file, ("tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt")))
-    return load_tokenizer(stored.name) if has_files else None
+    return load_tokenizer(stored.folder) if has_files else None
 
 
 def read_image_processor(stored: Stored, usual: str) -> Any:
@@ -103,12 +103,9 @@ def read_ctc_processor(stored: Stored, config: Any) -> Any:
         return None
     try:
         values = stored.json("tokenizer_config.json") or {}
-        forgets = (
-            values.get("tokenizer_class", "Wav2Vec2CTCTokenizer") == "Wav2Vec2CTCTokenizer"
-            and values.get("word_delimiter_token", "|") != "|"
-        )
-        tokenizer_class = D2VCTCTokenizer if forgets else transformers.AutoTokenizer
-        tokenizer = tokenizer_class.from_pretrained(stored.name, trust_remote_code=False)
+        is_stock = values.get("tokenizer_class", "Wav2Vec2CTCTokenizer") == "Wav2Vec2CTCTokenizer"
+        tokenizer_class = D2VCTCTokenizer if is_stock else transformers.AutoTokenizer
+        tokenizer = tokenizer_class.from_pretrained(stored.folder, trust_remote_code=False)
         # A processor would hand this on to its extractor, and padding would then be heard as audio.
         tokenizer.init_kwargs.pop("return_attention_mask", None)
         size = tokenizer.vocab_size

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import yaml
 from huggingface_hub import ModelCard, snapshot_download
+from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
@@ -21,13 +22,26 @@ from ..errors import UserError
 from ..files import checksum
 
 LM_FOLDER = "language_model"
+WEIGHTS_FILE = "model.safetensors"
 LICENCE_FILES = ("LICENSE", "LICENSE.txt", "LICENSE.md")
+TOKENIZER_FILES = (
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.json", "vocab.txt", "merges.txt", "sentencepiece.bpe.model", "spiece.model", "tokenizer.model"),
+)
 _SMALL_FILES = [
     *("README.md", *LICENCE_FILES, "config.json", "preprocessor_config.json", "processor_config.json"),
-    *("tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt"),
-    *("config.yaml", "configuration.json", "tokens.txt"),
+    *(*TOKENIZER_FILES, "config.yaml", "configuration.json", "tokens.txt"),
 ]
-_REPO = r"(\w[\w.-]*/)?\w[\w.-]*"
+
+
+def is_repo_name(name: str) -> bool:
+    """Whether the Hub could have a repository of that name."""
+    return re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) is not None
+
+
+def one_line(error: Exception) -> str:
+    """All that the Hub's client says of an error. The reason comes last, after a status code and an address."""
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 class _Inert:
@@ -73,28 +87,43 @@ def read_tensors(path: Path) -> dict[str, Any]:
 
 
 class Stored:
-    def __init__(self, name: str | Path) -> None:
-        self.path = Path(name).expanduser()
+    """A model folder, a checkpoint file, or a Hub repository at a branch, tag or commit."""
+
+    def __init__(self, name: str | Path, revision: str | None = None) -> None:
+        self.path, self.revision = Path(name).expanduser(), revision
         is_file_name = self.path.suffix in (".pt", ".pth", ".bin", ".safetensors")
-        self.is_local = self.path.exists() or is_file_name or not re.fullmatch(_REPO, str(name))
+        self.is_local = self.path.exists() or is_file_name or not is_repo_name(str(name))
         self.name = str(self.path if self.is_local else name)
+        if revision and self.is_local:
+            raise UserError(f"--model_revision is for a model on the Hub, and {name} is local; leave it out")
+
+    @property
+    def is_checkpoint(self) -> bool:
+        """Whether this is one of a run's checkpoint folders."""
+        return self.is_local and self.path.resolve().name.startswith("checkpoint-")
 
     def _fetch(self, patterns: list[str]) -> Path:
         """By the repository's own list of files, so that a failed download is never taken for an absent file."""
         try:
-            return Path(snapshot_download(self.name, allow_patterns=[*patterns, *_SMALL_FILES]))
+            return Path(snapshot_download(self.name, revision=self.revision, allow_patterns=[*patterns, *_SMALL_FILES]))
+        except GatedRepoError as error:
+            raise UserError(
+                f"it is gated; ask for access on its Hub page, then run `hf auth login` ({one_line(error)})"
+            ) from None
+        except RevisionNotFoundError:
+            raise UserError(f"it has no branch, tag or commit {self.revision}; change --model_revision") from None
         except Exception as error:  # the Hub client passes on whatever its HTTP library raises
-            cause = next(filter(None, str(error).splitlines()), type(error).__name__)
-            raise UserError(f"it is neither a model folder nor a Hub model that can be reached ({cause})") from None
+            raise UserError(
+                f"it is neither a model folder nor a Hub model that can be reached ({one_line(error)})"
+            ) from None
 
     @cached_property
-    def _small_files(self) -> Path:
-        return self._fetch([])
+    def folder(self) -> Path:
+        """A local folder with its card, config and preprocessor."""
+        return self.path if self.is_local else self._fetch([])
 
     def file(self, filename: str) -> Path | None:
-        folder = (
-            self.path if self.is_local else self._small_files if filename in _SMALL_FILES else self._fetch([filename])
-        )
+        folder = self.folder if self.is_local or filename in _SMALL_FILES else self._fetch([filename])
         return folder / filename if (folder / filename).is_file() else None
 
     def language_model(self) -> Path | None:
@@ -110,9 +139,12 @@ class Stored:
             raise UserError(f"its {filename} is damaged") from None
 
     def tensors(self) -> dict[str, Tensor]:
-        for filename in ("model.safetensors", "pytorch_model.bin"):
+        for filename in (WEIGHTS_FILE, "pytorch_model.bin"):
             if path := self.file(filename):
-                return read_tensors(path)
+                tensors = read_tensors(path)
+                if self.is_checkpoint:  # its run will delete it, which Windows and NFS refuse while it is mapped
+                    return {name: tensor.clone() for name, tensor in tensors.items()}
+                return tensors
             if index := self.json(f"{filename}.index.json"):
                 shards = {shard: self.file(Path(shard).name) for shard in set(index["weight_map"].values())}
                 if lacking := [shard for shard, path in shards.items() if path is None]:
@@ -122,8 +154,8 @@ class Stored:
 
     def credit(self) -> dict[str, Any]:
         """What the card of a model that is made from this one must carry over."""
-        if (path := self.file("README.md")) is None and self.is_local and self.path.name.startswith("checkpoint-"):
-            return (Stored(self.path.absolute().parent).json("run.json") or {}).get("credit", {})
+        if (path := self.file("README.md")) is None and self.is_checkpoint:
+            return (Stored(self.path.resolve().parent).json("run.json") or {}).get("credit", {})
         try:
             card = ModelCard.load(path, ignore_metadata_errors=True) if path else ModelCard("---\n{}\n---\n")
         except (ValueError, yaml.YAMLError):
@@ -132,7 +164,7 @@ class Stored:
         credit = {key: data[key] for key in ("license", "license_name", "license_link") if data.get(key)}
         base = data.get("base_model") if self.is_local else self.name
         # `Trainer` and peft write a local path there if they started from one.
-        if isinstance(base, str) and re.fullmatch(_REPO, base) and not Path(base).exists():
+        if isinstance(base, str) and is_repo_name(base) and not Path(base).exists():
             credit["base_model"] = base
         if entries := re.findall(r"^```bibtex\s*\n([^`]*?)\s*```", card.text, re.MULTILINE):
             credit["citations"] = entries
@@ -145,7 +177,9 @@ class Stored:
         return not self.path.exists() and (fingerprint or "").startswith("a model with checksum")
 
     def fingerprint(self) -> str:
-        """Tells one model from another: a local one by its weights, a Hub model by its name."""
+        """Tells one model from another: a local one by its weights, a Hub model by its name and revision."""
         found = [self.path] if self.path.is_file() else sorted(self.path.glob("*.safetensors"))
         total = checksum(*found or sorted([*self.path.glob("pytorch_model*.bin"), *self.path.glob("*.pt")]))
-        return f"a model with checksum {total:08x}" if total else self.name
+        if total:
+            return f"a model with checksum {total:08x}"
+        return f"{self.name} at {self.revision}" if self.revision else self.name

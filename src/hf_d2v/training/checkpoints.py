@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from ..errors import UserError
@@ -61,8 +62,8 @@ class Checkpoints:
             path.replace(aside)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def commit(self, step: int, limit: int, best: int | None = None) -> None:
-        """Gives a staged checkpoint its name. Only then do those before the last `limit` go, but for the `best`."""
+    def commit(self, step: int) -> None:
+        """Gives a staged checkpoint its name."""
         staged = self.staged(step)
         sums = {path.name: checksum(path) for path in sorted(staged.iterdir()) if path.is_file()}
         (staged / CHECKSUMS).write_text(json.dumps(sums, indent=2))
@@ -70,6 +71,10 @@ class Checkpoints:
             flush(path)
         staged.replace(self.path(step))
         flush(self.folder)
-        for old in set(self.steps()[:-limit]) - {best}:
-            self.path(old).replace(self.staged(old))
+
+    def prune(self, limit: int, spared: Collection[int | None]) -> None:
+        """Deletes all but the last `limit` and the `spared` steps. Each loses its name before it loses a file."""
+        for step in self.steps()[:-limit]:
+            if step not in spared:
+                self.path(step).replace(self.staged(step))
         shutil.rmtree(self.scratch)

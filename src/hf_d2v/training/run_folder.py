@@ -7,19 +7,21 @@ import re
 import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Self
-
-from filelock import FileLock, Timeout
+from typing import Any, Literal, Self, TypeVar
 
 from ..errors import RunStopped, UserError
 from ..files import append_json, checksum, flush, read_json_lines, staging, write_text
 from ..hub.card import CardFacts, save_with_card
-from ..recipes.settings import MAY_CHANGE
+from ..hub.evaluation import Evaluation
+from ..recipes.settings import MAY_CHANGE, Settings
 from .checkpoints import Checkpoints
+from .folder_lock import HeartbeatLock, SystemLock, lock_for
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
 FINDINGS_FILE = "findings.json"
+KEEPING = ("save_steps", "save_total_limit")  # the settings that decide which checkpoints a run leaves
+SettingsT = TypeVar("SettingsT", bound=Settings)
 # What torch says when another process, or a loader worker, is gone.
 _DEAD = r"by peer|Connection (closed|reset)|Broken pipe|NCCL.*(abort|remote process)|DataLoader worker \(pid"
 # safetensors and torch.save report a full disk in their own words.
@@ -32,13 +34,13 @@ class RunFolder:
     def __init__(self, path: str | Path, task: str, processes: Processes) -> None:
         self.path, self.task, self.processes = Path(path).expanduser(), task, processes
         self.checkpoints, self._record_file = Checkpoints(self.path), self.path / "run.json"
-        self._lock = FileLock(self.path / ".lock")
+        self._lock: SystemLock | HeartbeatLock | None = None
 
     def __enter__(self) -> Self:
         try:
             self.record, self.step = self.processes.on_main(self._open)
         except BaseException:
-            self._lock.release()
+            self._release()
             raise
         self.checkpoint = self.checkpoints.path(self.step) if self.step else None
         return self
@@ -62,12 +64,14 @@ class RunFolder:
         return record, step
 
     def _hold(self) -> None:
-        try:
-            self._lock.acquire(timeout=0)
-        except Timeout:
-            raise UserError(
-                f"another run is writing to {self.path}; wait for it or choose another --output_dir"
-            ) from None
+        lock = lock_for(self.path)
+        if not lock.acquire():
+            raise UserError(f"another run is writing to {self.path}; wait for it or choose another --output_dir")
+        self._lock = lock
+
+    def _release(self) -> None:
+        if self._lock:
+            self._lock.release()
 
     def __exit__(self, _: Any, error: BaseException | None, *__: Any) -> None:
         """Explains the two faults that come from outside the run."""
@@ -77,14 +81,31 @@ class RunFolder:
                 cause = f"there is no room left on the disk for {self.path}; free some"
             elif isinstance(error, RuntimeError) and re.search(_DEAD, str(error)):
                 cause = "another process of this run has died, for example for lack of memory"
-        if self._lock.is_locked:
+        if self._lock and self._lock.is_held:
             if isinstance(error, RunStopped):
                 self.update_record(stopped=str(error))
             shutil.rmtree(self.checkpoints.scratch, ignore_errors=True)
-            self._lock.release()
+        self._release()
         if cause:
             kept = [self.checkpoints.path(step).name for step in self.checkpoints.steps()]
             raise RunStopped(f"{cause}. The same command goes on from {(kept or ['the start'])[-1]}") from error
+
+    def resumed_settings(self, settings: SettingsT, flags: Collection[str]) -> SettingsT:
+        """`settings` with the earlier command's choice of checkpoints, where this one's `flags` and recipe make none.
+
+        A flag outranks a recipe, even when it was the earlier command's.
+        """
+        earlier = self.record.get("keeping", {}) if self.step else {}
+        earlier_flags = self.record.get("keeping_flags", []) if self.step else []
+        inherited = {
+            name: value
+            for name, value in earlier.items()
+            if name not in flags and (name in earlier_flags or name not in settings.model_fields_set)
+        }
+        settings = settings.model_copy(update=inherited)
+        self.record["keeping"] = {name: getattr(settings, name) for name in KEEPING}
+        self.record["keeping_flags"] = [name for name in KEEPING if name in flags or name in earlier_flags]
+        return settings
 
     def identify(self, settings: Any, unchecked: Collection[str], **inputs: Any) -> None:
         """Says which run this is. If the folder has an earlier one's work, that must be the same run."""
@@ -117,7 +138,7 @@ class RunFolder:
             return False
 
         def start() -> None:
-            if not self._lock.is_locked:  # a new folder is made only now, so that a mistake leaves none behind
+            if not self._lock:  # a new folder is made only now, so that a mistake leaves none behind
                 self.path.mkdir(parents=True, exist_ok=True)
                 self._hold()
                 if self._record_file.exists():
@@ -137,9 +158,33 @@ class RunFolder:
         if self.processes.is_main:
             write_text(self._record_file, json.dumps(self.record, indent=2))
 
-    def commit(self, step: int, best: int | None = None) -> None:
-        """Once every process has written its part of the staged checkpoint."""
-        self.processes.on_main(lambda: self.checkpoints.commit(step, self.settings.save_total_limit, best))
+    def commit(self, step: int, best: int | None = None, healthy: bool = False) -> None:
+        """Names the staged checkpoint, once every process has written its part, and prunes older ones.
+
+        The `best` step stays, and so does the last one that was committed as `healthy`.
+        """
+        if healthy:
+            self.record["last_healthy"] = step
+
+        def commit_and_prune() -> None:
+            if not (self._lock and self._lock.is_held):
+                raise UserError(f"another run has taken over {self.path}; let that one go on")
+            self.checkpoints.commit(step)
+            if healthy:
+                self.update_record()
+            self.checkpoints.prune(self.settings.save_total_limit, {best, self.record.get("last_healthy")})
+
+        self.processes.on_main(commit_and_prune)
+
+    @property
+    def last_healthy(self) -> Path | None:
+        """The last checkpoint that showed no sign of collapse."""
+        step = self.record.get("last_healthy")
+        return self.checkpoints.path(step) if step else None
+
+    def describe_scores(self, prefix: Literal["eval", "eval_train", "probe"], rows: Evaluation) -> None:
+        """Records, for the report, what the logged scores whose names have that prefix are measured on."""
+        self.update_record(scored_on=self.record.get("scored_on", {}) | {prefix: rows.describe_rows()})
 
     def log(self, record: dict[str, Any]) -> None:
         if self.processes.is_main:
