@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..errors import BadInput
-from .cells import explained, open_cell
+from .cells import Segment, explained, open_cell
 
 SUFFIXES = {
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".sph", ".au", ".caf", ".w64"),
@@ -19,29 +19,24 @@ MAX_HOURS = 48  # of one recording
 Blocks = Iterator[tuple[np.ndarray, int]]  # `[samples, channels]` and their rate
 
 
-class Segment(NamedTuple):
-    """A part of a recording, which is itself something that `load_audio` takes."""
-
-    source: Any
-    start: float
-    seconds: float
-
-
-def load_audio(source: Any, sampling_rate: int = 16_000, start: float = 0, seconds: float | None = None) -> np.ndarray:
+def load_audio(
+    source: Any, sampling_rate: int = 16_000, start: float = 0, seconds: float | None = None, channel: int | None = None
+) -> np.ndarray:
     """Decodes `source`, or `seconds` of it from `start`.
 
     `source` is a path, a file's bytes, a mono array at `sampling_rate`, or a cell of a `datasets` audio column.
     """
-    blocks = list(stream_audio(source, sampling_rate, start, seconds))
+    blocks = list(stream_audio(source, sampling_rate, start, seconds, channel))
     return blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, np.float32), *blocks])
 
 
 def stream_audio(
-    source: Any, sampling_rate: int, start: float = 0, seconds: float | None = None
+    source: Any, sampling_rate: int, start: float = 0, seconds: float | None = None, channel: int | None = None
 ) -> Iterator[np.ndarray]:
     """The same samples a block at a time, so that memory does not grow with the recording."""
     seconds = math.inf if seconds is None else seconds
     if isinstance(source, Segment):
+        channel = source.channel if channel is None else channel
         source, start, seconds = source.source, source.start + start, min(seconds, source.seconds - start)
     if isinstance(source, np.ndarray | list):
         source = {"array": source, "sampling_rate": sampling_rate}
@@ -52,6 +47,7 @@ def stream_audio(
         for block, rate in _decode(source, start, seconds):
             if not np.isfinite(block).all():
                 raise BadInput("its samples are not all finite numbers")
+            block = block if channel is None else block[:, [channel]]
             mono = block.mean(1) if block.shape[1] > 1 else block[:, 0]
             if rate != sampling_rate:
                 import soxr

@@ -1,16 +1,28 @@
 """Files as a table gives them: a path, the bytes, a `datasets` cell with either, or a place in an archive."""
 
 import io
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import BadInput
 
 
+class Segment(NamedTuple):
+    """A stretch or a channel of a recording, which `load_audio` takes in place of the recording."""
+
+    source: Any
+    start: float = 0
+    seconds: float = math.inf
+    channel: int | None = None
+
+
 def file_name(source: Any) -> str:
     """Empty if it has none."""
+    if isinstance(source, Segment):
+        source = source.source
     name = source.get("path") if isinstance(source, Mapping) else source
     return str(name) if isinstance(name, str | os.PathLike) else ""
 

@@ -8,6 +8,11 @@ from typing import Any
 from ..errors import MissingColumn, UserError
 
 ROLES = {"audio": "audio", "vision": "image", "text": "text"}  # the column that holds each modality's input
+OPTIONAL_ROLES = {
+    "audio": ["text", "speaker", "start", "end", "duration", "file_offset", "channel"],
+    "vision": [],
+    "text": ["text_pair"],
+}
 _FILE = ["path", "file_name", "filename", "file"]
 USUAL_NAMES = {
     "audio": ["audio", *_FILE, "audio_path", "audio_filepath", "wav", "wav_filename", "fname"],
@@ -19,6 +24,8 @@ USUAL_NAMES = {
     "start": ["start", "start_time", "start_seconds", "begin", "begin_time", "onset", "offset"],
     "end": ["end", "end_time", "end_seconds", "stop"],
     "duration": ["duration"],
+    "file_offset": ["file_offset"],
+    "channel": ["channel", "channel_id", "channel_selector"],
 }
 PAIRS = [
     *((f"{stem}1", f"{stem}2") for stem in ("sentence", "question", "text")),
@@ -42,6 +49,7 @@ class Columns:
     label: str | None = None
     start: str | None = None
     end: str | None = None
+    channel: str | None = None
 
     @classmethod
     def of(cls, flags: Any) -> "Columns":

@@ -8,13 +8,15 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from ..errors import UserError
-from .audio import Segment
+from .cells import Segment
+from .holdout import choose_held_out
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,8 @@ class Item(NamedTuple):
     speaker: str = ""
     label: Any = None
     start: float | None = None  # if it is only a part of its recording
+    channel: int | None = None  # counted from 0; None for a mix of all
+    checksum: int = 0  # 64 bits, of its whole recording, image or text; 0 if unknown
 
     def windows(self, seconds: float) -> list["Item"]:
         """Equal parts of about that length, so that a long recording weighs by its length."""
@@ -79,6 +83,7 @@ class Corpus:
     classes: Sequence[str] = ()  # the label names that the source declares, in its order
     content: str = ""  # a checksum of the inputs, where the items do not tell them apart
     firsts: Sequence[int] = (0,)  # the first row of each source that it was joined from
+    split: str | None = None  # the split of the source that the rows came from
 
     @classmethod
     def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
@@ -96,7 +101,9 @@ class Corpus:
         declared = [part.classes for part in parts]
         classes = list(dict.fromkeys(chain(*declared))) if all(declared) else ()
         source, content = " and ".join(part.source for part in parts), "".join(part.content for part in parts)
-        return cls(source, inputs, items, skipped, parts[0].noun, classes, content, firsts)
+        splits = {part.split for part in parts}
+        split = splits.pop() if len(splits) == 1 else None
+        return cls(source, inputs, items, skipped, parts[0].noun, classes, content, firsts, split)
 
     def packed(self) -> "Corpus":
         """For a large corpus that loader workers will read."""
@@ -106,7 +113,13 @@ class Corpus:
         return len(self.items)
 
     def input(self, item: Item) -> Any:
-        return self.inputs[item.row] if item.start is None else Segment(self.inputs[item.row], item.start, item.size)
+        """The item's recording, image or text, in a form that `load_audio` or `load_image` takes."""
+        cell = self.inputs[item.row]
+        if item.start is not None:
+            return Segment(cell, item.start, item.size, item.channel)
+        if item.channel is not None:
+            return Segment(cell, channel=item.channel)
+        return cell
 
     def without(self, fault: Callable[[Item], str | None]) -> "Corpus":
         """Skips each item for which `fault` gives a reason."""
@@ -141,27 +154,29 @@ class Corpus:
         return replace(self, items=[self.items[i] for i in places.tolist()], skipped=[])
 
     def hold_out(self, fraction: float, seed: int) -> tuple["Corpus", "Corpus"]:
-        """Training and validation parts. No speaker is in both, unless there is only one."""
-        groups = [item.speaker or item.row for item in self.items]
-        if len(set(groups)) < 2:
-            groups = [item.row for item in self.items]
-        sizes = list(Counter(groups).items())
-        if len(sizes) < 2:
-            raise UserError(f"{self.source} has a single {self.noun}, so --eval_fraction cannot hold any out")
-        held, total = set(), 0
-        for i in np.random.default_rng(seed).permutation(len(sizes))[:-1]:
-            if total < fraction * len(self):
-                held.add(sizes[i][0])
-                total += sizes[i][1]
-        kept, out = (
-            [item for item, g in zip(self.items, groups, strict=True) if (g in held) == side] for side in (False, True)
-        )
-        return replace(self, items=kept), replace(self, items=out, skipped=[])
+        """Splits the items into a training part and a validation part of about that fraction.
+
+        A recording, with all its spans and copies, stays on one side. So does a speaker, if the fraction allows it.
+        """
+        is_held_out = choose_held_out(self, fraction, seed)
+        training = list(compress(self.items, ~is_held_out))
+        validation = list(compress(self.items, is_held_out))
+        return replace(self, items=training), replace(self, items=validation, skipped=[])
 
     def fingerprint(self) -> str:
-        """Changes with the items' sizes, texts, labels or order, and not when the files merely move."""
+        """Changes with the items' sizes, texts, labels or order, and not when the files merely move.
+
+        Run folders keep this value, so it must never change for the same rows.
+        """
         checksum = zlib.crc32(self.content.encode())
         for item in self.items:
             extras = (value for value in (item.label, item.start) if value is not None)
             checksum = zlib.crc32(repr((round(item.size, 3), item.text, *extras)).encode(), checksum)
         return f"{len(self)} {self.noun}s, checksum {checksum:08x}"
+
+    def content_checksum(self) -> str:
+        """Changes with the items' samples, pixels or texts, their channels or their order, wherever the files are."""
+        digest = xxhash.xxh3_64(self.content.encode() if self.noun == "row" else b"")  # packed text has only that
+        digest.update(np.array([item.checksum for item in self.items], "<u8").tobytes())
+        digest.update(np.array([-1 if item.channel is None else item.channel for item in self.items], "<i2").tobytes())
+        return f"content with checksum {digest.hexdigest()}"

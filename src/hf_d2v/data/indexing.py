@@ -17,7 +17,9 @@ from .spans import Clips
 NOUNS = {"audio": "clip", "vision": "image", "text": "text"}
 
 
-def make_corpus(name: str, listing: Listing, modality: str, transcribed: bool = False) -> Corpus:
+def make_corpus(
+    name: str, listing: Listing, modality: str, transcribed: bool = False, channel: int | None = None
+) -> Corpus:
     cells = dict(listing.cells)
     inputs = listed = cells.pop(ROLES[modality])
     if modality == "text":
@@ -35,7 +37,13 @@ def make_corpus(name: str, listing: Listing, modality: str, transcribed: bool = 
     items, skipped, content = [], [], hashlib.sha256()
     for row in tqdm(range(len(inputs)), "Listing", delay=5, leave=False, disable=None):
         cell, other = listed[row], {role: column[row] for role, column in cells.items()}
-        item = Item(row, ", ".join(filter(None, [listing.place(row), file_name(cell)])), 1, label=other.get("label"))
+        item = Item(
+            row,
+            ", ".join(filter(None, [listing.place(row), file_name(cell)])),
+            1,
+            label=other.get("label"),
+            channel=channel,
+        )
         try:
             if modality == "text" and not all(map(str.strip, cell)):
                 raise BadInput("no text")
@@ -45,7 +53,9 @@ def make_corpus(name: str, listing: Listing, modality: str, transcribed: bool = 
         if modality != "audio" and not listing.passing:
             content.update(repr(_wherever(cell)).encode())
     checksum = "" if modality == "audio" else content.hexdigest()
-    corpus = Corpus(name, inputs, items, skipped, NOUNS[modality], listing.classes, checksum)
+    corpus = Corpus(
+        name, inputs, items, skipped, NOUNS[modality], listing.classes, checksum, split=getattr(listing, "split", None)
+    )
     return corpus.without(lambda item: None if item.text.strip() else "no transcript") if transcribed else corpus
 
 
