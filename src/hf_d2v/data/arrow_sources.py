@@ -170,14 +170,14 @@ class ArrowReader:
 
         if classes:
             cells["label"] = list(map(named, cells["label"]))
-        return Listing(cells, "row {}".format, classes, start_is_named=self.columns.start is not None)
+        return Listing(cells, "row {}".format, classes, start_is_named=self.columns.start is not None, headers=names)
 
     def _of_rows(self, rows: list[dict[str, Any]], place: Callable[[int], str], table: Path) -> Listing:
         columns, folders = manifests.as_table(rows), self._folders(table)
         names = self.columns.resolve(columns, place(0), self.required, self.optional)
         cells = {role: columns[name] for role, name in names.items()}
         cells[self.role] = [_cell(cell, folders) for cell in cells[self.role]]
-        return Listing(cells, place, start_is_named=self.columns.start is not None)
+        return Listing(cells, place, start_is_named=self.columns.start is not None, headers=names)
 
     def _stream(self, readers: Mapping[str, Callable[[], shards.Rows]], table: Path) -> Listing:
         """Its first rows, and a reader for each shard."""

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,9 @@ class Listing(NamedTuple):
     start_is_named: bool = False  # by the user, so that times apply to embedded audio too
     split: str | None = None  # the name of the split that the rows came from
     skipped: Sequence[Skip] = ()  # files and folders that could not be read, and so have no row
+    headers: Mapping[str, str] = {}  # the table's own name for the column of each role
+    whole_row: Callable[[int], Mapping[str, Any]] = lambda row: {}  # the cells of a row by header, read or not
+    options_read: frozenset[str] = frozenset()  # of "dataset_config", "dataset_revision", "data_dir" and "columns"
 
 
 def find_files(folder: Path, suffixes: Iterable[str]) -> list[str]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from ..errors import UserError
 from . import audio
-from .columns import ROLES, Columns
+from .columns import OPTIONAL_ROLES, ROLES, Columns
 from .corpus import Corpus
 from .indexing import make_corpus
 from .listing import Listing
 from .sources import Reader
-from .splits import Split, _kind
+from .splits import Split, kind_of
 
 PLURALS = {"audio": "recordings", "vision": "images", "text": "text"}
 
@@ -43,7 +43,7 @@ def list_rows(
     `default_split`, or else its only one.
     """
     required = [ROLES[modality], *["text"] * transcribed, *["label"] * labelled]
-    optional = {"audio": ["text", "speaker", "start", "end", "duration"], "vision": [], "text": ["text_pair"]}[modality]
+    optional = OPTIONAL_ROLES[modality]
     chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir, streaming, dataset_revision
     listing = Reader(required, optional, suffixes(modality), *chosen)(source)
     name = str(source) if isinstance(source, str | os.PathLike) else "the data set"
@@ -56,12 +56,12 @@ def validation_split(source: Any) -> str | None:
     """The name of a `DatasetDict`'s validation split. None for any other source, or if it has no such split."""
     if not isinstance(source, dict):
         return None
-    names = [name for name in source if _kind(name) == "validation"]
+    names = [name for name in source if kind_of(name) == "validation"]
     if len(names) > 1:
         raise UserError(f"the data set has the validation splits {names}; choose one with eval_split")
     return names[0] if names else None
 
 
-def load_corpus(source: Any, *, modality: str = "audio", **options: Any) -> Corpus:
+def load_corpus(source: Any, *, modality: str = "audio", channel: int | None = None, **options: Any) -> Corpus:
     """Lists the examples of `source` and measures its recordings. `options` are those of `list_rows`."""
-    return make_corpus(*list_rows(source, modality, **options), modality, options.get("transcribed", False))
+    return make_corpus(*list_rows(source, modality, **options), modality, options.get("transcribed", False), channel)

@@ -132,7 +132,8 @@ class Reader(ArrowReader):
             folders = self._folders(path, table.pop("root")[0] if fairseq else None)
             if fairseq and "text" in self.required and "text" not in table:
                 raise MissingColumn(f"{path} is a fairseq manifest with no {path.stem}.wrd or .ltr of transcripts")
-            own = {role: table[name] for role, name in resolve(table).items()}
+            headers = resolve(table)
+            own = {role: table[name] for role, name in headers.items()}
             if cells and own.keys() != cells.keys():
                 raise UserError(f"{path} has other columns than {paths[0]}")
             if self.role != "text":
@@ -140,4 +141,4 @@ class Reader(ArrowReader):
             for role, column in own.items():
                 cells.setdefault(role, []).extend(column)
             places += [f"{path.name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
-        return Listing(cells, places.__getitem__)
+        return Listing(cells, places.__getitem__, headers=headers)

@@ -23,7 +23,7 @@ class Split(NamedTuple):
     default: str
 
     def choose(self, names: Sequence[str], source: Any) -> str:
-        fitting = [name for name in names if (name == self.name if self.name else _kind(name) == self.default)]
+        fitting = [name for name in names if (name == self.name if self.name else kind_of(name) == self.default)]
         if len(names) == 1 and not self.name:
             return names[0]
         if len(fitting) != 1:
@@ -37,7 +37,7 @@ class Split(NamedTuple):
     def subfolder(self, folder: Path) -> Path | None:
         """The chosen one, if the subfolders are splits. A lone `train` beside `bus` and `car` is not one."""
         names = sorted(path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
-        named = [name for name in names if _kind(name)]
+        named = [name for name in names if kind_of(name)]
         plain = [name for name in named if re.split(r"[-.]", name.lower())[0] in KINDS]
         # Names such as `seg_train` count only if most are like that: `bullet_train` and `test_tube` are classes.
         if self.name in names or len(plain) > 1 or len(named) > max(1, len(names) // 2):
@@ -53,11 +53,11 @@ class Split(NamedTuple):
         def split_of(file: str) -> str:
             for part in reversed(re.split(r"[-./\\]", str(Path(file).relative_to(folder)))):
                 name, words = re.sub(r"(_\d+|_of)+$", "", part), part.split("_")
-                if self.name in (name, *words) and (self.name == name or _kind(name) in (None, "train")):
+                if self.name in (name, *words) and (self.name == name or kind_of(name) in (None, "train")):
                     return str(self.name)
                 if kind := next((word for word in reversed(words) if word.lower() in KINDS), None):
                     # All training files belong together, but `test_clean` and `test_other` do not.
-                    return kind if _kind(kind) == "train" else name[name.index(kind) :]
+                    return kind if kind_of(kind) == "train" else name[name.index(kind) :]
             return "(unnamed)"
 
         names = list(map(split_of, files))
@@ -71,5 +71,5 @@ class Split(NamedTuple):
         return [file for file in files if split_of(file) == chosen]
 
 
-def _kind(name: str) -> str | None:
+def kind_of(name: str) -> str | None:
     return next((KINDS[word] for word in re.split(r"[-._ ]", name.lower()) if word in KINDS), None)
