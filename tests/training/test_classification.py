@@ -27,7 +27,11 @@ QUICK = {"max_steps": 6, "logging_steps": 1, "save_steps": 3, "bf16": False}
 def pretrain(family, data, folder, **overrides):
     size = {"batch_seconds": 6} if family.startswith("sound") else {"batch_size": 8}
     text = {"tokenizer_name": None, "vocab_size": 320} if family.startswith("text") else {}
-    hf_d2v.pretrain(family, data, folder, **shrunk(family) | QUICK | size | text | overrides)
+    small = {name: value for name, value in shrunk(family).items() if "v2" in family or "decoder" not in name}
+    options = small | QUICK | size | text | overrides
+    if options.get("tokenizer_name"):
+        del options["vocab_size"]
+    hf_d2v.pretrain(family, data, folder, **options)
     return folder
 
 
@@ -248,9 +252,7 @@ def test_spawned_loader_workers_get_the_same_examples(pictures, tmp_path):
 
 
 def test_a_frozen_encoder_stays_random_from_scratch(beeps, tmp_path):
-    hf_d2v.finetune(
-        "tag-crnn", beeps, tmp_path, max_steps=3, save_steps=2, freeze_encoder=True, gradient_checkpointing=True
-    )
+    hf_d2v.finetune("tag-crnn", beeps, tmp_path, max_steps=3, save_steps=2, freeze_encoder=True)
     early, late = weights(tmp_path / "checkpoint-2"), weights(tmp_path)
     assert {name for name in late if not torch.equal(early[name], late[name])} == {
         "classifier.weight",

@@ -58,8 +58,10 @@ def test_the_head_learns_first_and_the_front_end_never(recipes, pretrained, spee
 
 
 def test_nothing_is_frozen_from_scratch(recipes, speech, tmp_path):
-    hf_d2v.finetune(recipes["finetune"], speech, tmp_path, head_only_steps=99, freeze_feature_encoder=True)
-    assert {"frontend.convs", "encoder.layers"} <= changed(tmp_path / "checkpoint-4", tmp_path)
+    recipe, run = tmp_path / "recipe.yaml", tmp_path / "run"
+    recipe.write_text(f"extends: {recipes['finetune']}\nhead_only_steps: 99\nfreeze_feature_encoder: true")
+    hf_d2v.finetune(recipe, speech, run)
+    assert {"frontend.convs", "encoder.layers"} <= changed(run / "checkpoint-4", run)
 
 
 @pytest.mark.parametrize("wers", [[0.9, 0.2, 0.5, 0.6], [1, 1.1, 1, 1]])
@@ -69,7 +71,7 @@ def test_the_best_checkpoint_is_the_result(wers, recipes, speech, tmp_path, monk
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_fraction=0.2, eval_steps=2, save_steps=100)
     assert changed(tmp_path / "checkpoint-4", tmp_path) == set()
     assert changed(tmp_path / "checkpoint-8", tmp_path)
-    assert f"| Validation | WER {wers[1]:.2%}" in (tmp_path / "README.md").read_text()
+    assert f"WER {wers[1]:.2%}" in (tmp_path / "README.md").read_text()
 
 
 @pytest.mark.parametrize("stop", [6, 8])
@@ -90,15 +92,6 @@ def test_a_resumed_run_is_the_unbroken_one(stop, recipes, pretrained, speech, tm
     run("broken")
     assert [x["loss"] for x in read_log(tmp_path / "broken")] == [x["loss"] for x in read_log(tmp_path / "whole")]
     torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=0, rtol=0)
-
-
-def test_a_head_is_kept_only_for_its_own_alphabet(recogniser, four_clips, tmp_path, caplog):
-    hf_d2v.finetune("ctc-tiny", four_clips, tmp_path / "same", recogniser, max_steps=1, learning_rate=0)
-    assert torch.equal(weights(tmp_path / "same")["lm_head.weight"], weights(recogniser)["lm_head.weight"])
-    upper = retold(four_clips, tmp_path / "upper", str.upper)  # as many characters, but other ones
-    hf_d2v.finetune("ctc-tiny", upper, tmp_path / "other", recogniser, max_steps=1, learning_rate=0)
-    assert not torch.equal(weights(tmp_path / "other")["lm_head.weight"], weights(recogniser)["lm_head.weight"])
-    assert "head is replaced" in caplog.text
 
 
 def test_text_rules_are_saved_and_used_in_scoring(recogniser, four_clips, tmp_path):

@@ -74,8 +74,11 @@ class MicroBatches(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> list[dict[str, Any]]:
         step, part = divmod(index, self.parts)
         epoch, chosen = self.plan.batch(step)
-        mine = share(self.plan.sizes[chosen], self.parts, part)
-        # An example that is drawn several times in an epoch gets another view each time.
-        views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in mine]
-        examples = self.examples.draw_many([int(chosen[i]) for i in mine], views)
-        return self.mix(examples) if self.mix else examples
+
+        def draw(places: Sequence[int]) -> dict[int, dict[str, Any]]:
+            # An example that is drawn several times in an epoch gets another view each time.
+            views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in places]
+            return dict(zip(places, self.examples.draw_many([int(chosen[i]) for i in places], views), strict=True))
+
+        examples = draw(share(self.plan.sizes[chosen], self.parts, part))
+        return self.mix(examples, len(chosen), draw) if self.mix else list(examples.values())

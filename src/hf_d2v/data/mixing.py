@@ -1,12 +1,18 @@
-"""Mixup, CutMix and label smoothing over the examples of a micro-batch."""
+"""Mixup, CutMix and label smoothing over the examples of a step."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .audio import standardise
+
+Example = dict[str, Any]
+Draw = Callable[[Sequence[int]], dict[int, Example]]  # from places in a step to their examples
+# A partner is fewer than this many places ahead in the step's random order, so few lie in another micro-batch.
+REACH = 16
 
 
 @dataclass(frozen=True)
@@ -19,17 +25,29 @@ class Mixing:
     cutmix_alpha: float = 0.0
     smoothing: float = 0.0
 
-    def __call__(self, examples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def __call__(self, examples: dict[int, Example], step_size: int, draw: Draw) -> list[Example]:
+        """Mixes the examples of a micro-batch, which are given by their places among the `step_size` of their step.
+
+        A partner in another micro-batch is fetched with `draw`, so the way a step is split changes nothing.
+        """
         key = self.inputs.key
-        own = [example | {"label": self._vector(example["label"])} for example in examples if len(example[key])]
+        own = {place: example for place, example in examples.items() if len(example[key])}
+        generators = {place: np.random.default_rng(example["seed"]) for place, example in own.items()}
+        partners = {}
+        for place, rng in generators.items():
+            if step_size > 1 and rng.random() < self.prob:
+                partners[place] = (place + int(rng.integers(1, min(step_size, REACH)))) % step_size
+        examples = examples | draw(sorted(set(partners.values()) - examples.keys()))
+
+        mix = self._sounds if key == "input_values" else self._images
         mixed = []
-        for i, example in enumerate(own):
-            rng = np.random.default_rng(example["seed"])
-            if len(own) > 1 and rng.random() < self.prob:
-                other = own[(i + rng.integers(1, len(own))) % len(own)]
-                array, share = (self._sounds if key == "input_values" else self._images)(example[key], other[key], rng)
-                example = example | {key: array, "label": share * example["label"] + (1 - share) * other["label"]}
-            mixed.append(example)
+        for place, example in own.items():
+            array, label = example[key], self._vector(example["label"])
+            partner = examples[partners[place]] if place in partners else None
+            if partner and len(partner[key]):
+                array, share = mix(array, partner[key], generators[place])
+                label = share * label + (1 - share) * self._vector(partner["label"])
+            mixed.append(example | {key: array, "label": label})
         return mixed
 
     def _vector(self, label: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Recipes: flat YAML files of training settings and model fields. One may build on another with `extends`."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -13,9 +14,23 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 from ..errors import UserError
 from ..files import read_text
 from ..models.registry import CONFIGS, config_class
+from .applicability import Choice, unread_by_task
 from .settings import SCHEMAS
 
 _FOLDER = Path(__file__).parent
+_ORIGIN = "built-in recipe"  # the key under which `_read` names the nearest one that a recipe extends
+_LENGTHS = {"max_steps", "num_train_epochs"}
+# Options of one kind of run, each with the option of another kind that does the like.
+_COUNTERPARTS = [
+    {"batch_size", "batch_seconds"},
+    {"per_device_train_batch_size", "per_device_batch_seconds"},
+    {"max_length", "max_seconds"},
+    {"label_column", "probe_label_column"},
+    {"label_column", "text_column"},
+    {"label_smoothing_factor", "label_smoothing"},
+    {"warmup_ratio", "warmup_steps"},
+    {"num_beams", "beam_width"},
+]
 _LABEL_FIELDS = {
     "problem_type": Literal["single_label_classification", "multi_label_classification", "regression"] | None,
     "num_labels": PositiveInt,
@@ -39,6 +54,7 @@ class Recipe:
     description: str
     settings: Any
     model: dict[str, Any]  # the config fields that the recipe sets
+    chosen: dict[str, Choice]  # what the user gave, as against the values of a built-in recipe
 
     @property
     def task(self) -> str:
@@ -76,12 +92,15 @@ class Recipe:
             raise UserError(str(error)) from None
 
     def to_yaml(self) -> str:
-        """Every value, defaults included, ready to edit."""
+        """Every value that the task reads, defaults included, ready to edit."""
         whole = self.task == "pretrain" and not self.settings.keep_objective
         head = {"task": self.task, "modality": self.modality, "head": self.head, "description": self.description}
         model = model_values(self.config()) | self.model if whole else self.model
         model = {name: value for name, value in model.items() if name != "position_grid"}  # it follows `image_size`
         sections = {"Recipe": head, "Training": self.settings.model_dump(), "Model": model}
+        for unread in unread_by_task(self.modality, self.head):
+            for title in ("Training", "Model"):
+                sections[title] = {name: value for name, value in sections[title].items() if name not in unread}
         return "\n".join(f"# {title}\n{_lines(values)}" for title, values in sections.items())
 
 
@@ -103,6 +122,7 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     """A built-in recipe by name, or a YAML file. An override may be text, as typed after a flag."""
     values = _read(str(recipe), Path(), ())
     own_task, description = values.pop("task", task), str(values.pop("description", ""))
+    origin = values.pop(_ORIGIN, None) or _printed_from(description)
     if own_task not in ("pretrain", "finetune"):
         raise UserError(f"{recipe} must say `task: pretrain` or `task: finetune`, or extend a recipe that does")
     if task not in (None, own_task):
@@ -121,12 +141,12 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     of_model = model_fields(config_class(modality, head)) | (_LABEL_FIELDS if head == "classifier" else {})
     types = of_model | {name: field.rebuild_annotation() for name, field in settings_class.model_fields.items()}
     typed = {}
+    _refuse_both_lengths(overrides, "give --max_steps or --num_train_epochs, not both")
     for name, value in _over(values, overrides).items():
         label = f"--{name}" if name in overrides else f"{name} in {recipe}"
         if name not in types:
-            raise UserError(
-                f"{label} is not a setting{_nearest(str(name), types)}; `hf-d2v recipes {recipe}` prints them"
-            )
+            meant = _counterpart(name, types) or _nearest(str(name), types)
+            raise UserError(f"{label} is not a setting of this recipe{meant}; `hf-d2v recipes {recipe}` prints them")
         typed[name] = _coerce(label, value, types[name])
     try:
         settings = settings_class(**{name: value for name, value in typed.items() if name not in of_model})
@@ -135,7 +155,17 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     if not (settings.max_steps or settings.num_train_epochs):
         raise UserError(f"{recipe} needs max_steps or num_train_epochs")
     model = {name: value for name, value in typed.items() if name in of_model}
-    return Recipe(Path(recipe).stem, modality, head, description, settings, model)
+
+    defaults = {name: field.default for name, field in settings_class.model_fields.items()}
+    defaults |= model_values(config_class(modality, head)())
+    built_in = defaults | (_read(origin, Path(), ()) if origin else {})
+    chosen = {}
+    for name, value in typed.items():
+        if name in overrides:
+            chosen[name] = Choice.of(name, value, defaults.get(name), file=None)
+        elif value != built_in.get(name):
+            chosen[name] = Choice.of(name, value, defaults.get(name), file=str(recipe))
+    return Recipe(Path(recipe).stem, modality, head, description, settings, model, chosen)
 
 
 def recipe_config(recipe: str | Path, **overrides: Any) -> Any:
@@ -149,20 +179,57 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
         raise UserError(f"{name} is neither a recipe nor a file{_nearest(name, names())}; `hf-d2v recipes` lists them")
     if path.resolve() in parents:
         raise UserError(f"{path} extends itself")
-    try:
-        values = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise UserError(f"{path} must hold lines of the form `name: value`")
+    values = _parse(path)
+    if name in names():
+        values[_ORIGIN] = name
     parent = values.pop("extends", None)
     return _over(_read(str(parent), path.parent, (*parents, path.resolve())) if parent else {}, values)
 
 
+def _parse(path: Path) -> dict[str, Any]:
+    """The lines of one file. YAML would let a later line silently replace an earlier one of the same name."""
+    text = read_text(path)
+    try:
+        values, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict) or tree is None:
+        raise UserError(f"{path} must hold lines of the form `name: value`")
+    for name, count in Counter(key.value for key, _ in tree.value).items():
+        if count > 1:
+            raise UserError(f"{path} gives {name} {count} times; keep one line")
+    for key, node in tree.value:  # to YAML, `no` is false and not Norwegian
+        if key.value.endswith(("language", "_column")) and isinstance(values[key.value], bool):
+            values[key.value] = node.value
+    _refuse_both_lengths(values, f"{path} gives both max_steps and num_train_epochs; set one of them to null")
+    return values
+
+
+def _printed_from(description: str) -> str | None:
+    """The built-in recipe that a file was printed from, which it tells by its description."""
+    for name in names():
+        if description and _parse(_FOLDER / f"{name}.yaml")["description"] == description:
+            return name
+    return None
+
+
+def _refuse_both_lengths(values: dict[str, Any], message: str) -> None:
+    if not any(_is_none(values.get(name)) for name in _LENGTHS):
+        raise UserError(message)
+
+
 def _over(values: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     """A length in steps replaces one in epochs, and the other way round."""
-    lengths = {"max_steps", "num_train_epochs"}
-    return {name: value for name, value in values.items() if not (name in lengths and lengths & later.keys())} | later
+    if _LENGTHS & later.keys():
+        values = {name: value for name, value in values.items() if name not in _LENGTHS}
+    return values | later
+
+
+def _counterpart(name: str, known: Iterable[str]) -> str:
+    for pair in _COUNTERPARTS:
+        if name in pair and pair.intersection(known):
+            return f" (did you mean {pair.intersection(known).pop()}?)"
+    return ""
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:
@@ -174,10 +241,14 @@ def _adapter(annotation: Any) -> TypeAdapter:
     return TypeAdapter(annotation)
 
 
+def _is_none(value: Any) -> bool:
+    return str(value).lower() in ("none", "null")
+
+
 def _coerce(label: str, value: Any, annotation: Any) -> Any:
     parsed = value
     if isinstance(value, str):
-        absent = value.lower() in ("none", "null")
+        absent = _is_none(value)
         if get_origin(annotation) is list:
             parsed = [] if absent else value.strip("[]").replace(",", " ").split()
         elif absent and get_origin(annotation) is not Literal:

@@ -10,7 +10,7 @@ mask_time_length: 10
 mask_feature_prob: 0.25
 mask_feature_length: 64
 max_steps: 13000
-head_only_steps: 10000
+head_only_steps: 0.76923 # 10,000 steps
 batch_seconds: 1600
 max_seconds: 40
 learning_rate: 5.0e-5

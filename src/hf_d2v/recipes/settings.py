@@ -24,6 +24,7 @@ class Settings(BaseModel):
     split: str | None = None
     eval_split: str | None = None
     eval_fraction: BelowOne = 0
+    drop_overlap: bool = False
     data_dir: str | None = None
     data_weights: list[PositiveFloat] = []
     max_skipped_fraction: Share = 0.25
@@ -150,6 +151,7 @@ class Pretrain(Settings):
 
 class Finetune(Settings):
     architecture: str | None = None  # the pretraining recipe whose model is built when there is none to start from
+    keep_head: bool | None = None  # None: if the starting model knows any of the labels or letters
     freeze_encoder: bool = False
     freeze_feature_encoder: bool = True
     head_learning_rate: NonNegativeFloat | None = None

@@ -8,6 +8,6 @@ max_steps: 200000
 batch_seconds: 5670
 max_seconds: 10
 lr_scheduler_type: cosine
-warmup_steps: 10000
+warmup_steps: 0.05 # 10,000 steps
 hold_steps: 0
 final_lr_ratio: 0

@@ -35,7 +35,7 @@ batch_seconds: 480
 min_seconds: 0.5
 max_seconds: 10.24
 learning_rate: 5.0e-4
-warmup_steps: 53333
+warmup_steps: 0.133333 # 53,333 steps
 adam_beta2: 0.95
 weight_decay: 0.05
 max_grad_norm: 4

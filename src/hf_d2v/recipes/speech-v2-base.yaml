@@ -15,6 +15,6 @@ max_steps: 400000
 batch_seconds: 500
 min_seconds: 2
 learning_rate: 7.5e-4
-warmup_steps: 8000
+warmup_steps: 0.02 # 8,000 steps
 adam_epsilon: 1.0e-6
 weight_decay: 0.01

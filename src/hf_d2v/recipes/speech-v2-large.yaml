@@ -16,5 +16,5 @@ ema_anneal_end_step: 300000
 max_steps: 600000
 batch_seconds: 960
 learning_rate: 4.0e-4
-warmup_steps: 10000
+warmup_steps: 0.016667 # 10,000 steps
 max_grad_norm: 1

@@ -19,7 +19,7 @@ ema_end_decay: 0.99999
 max_steps: 1000000
 batch_size: 64
 learning_rate: 2.0e-4
-warmup_steps: 4000
+warmup_steps: 0.004 # 4,000 steps
 adam_epsilon: 1.0e-6
 weight_decay: 0.01
 max_grad_norm: 1

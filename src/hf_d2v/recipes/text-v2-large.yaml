@@ -10,3 +10,4 @@ target_layer_norms: [layer]
 target_norms: [instance]
 max_steps: 600000
 learning_rate: 1.0e-4
+warmup_steps: 0.006667 # 4,000 steps

@@ -31,7 +31,7 @@ max_steps: 375300
 batch_size: 256
 min_crop_area: 0.2
 learning_rate: 1.0e-3
-warmup_steps: 50040
+warmup_steps: 0.133333 # 50,040 steps
 adam_beta2: 0.95
 weight_decay: 0.05
 max_grad_norm: 4

@@ -9,3 +9,4 @@ ema_end_decay: 1
 ema_anneal_end_step: 300000
 max_steps: 500000
 batch_size: 256
+warmup_steps: 0.10008 # 50,040 steps

@@ -28,8 +28,8 @@ class HeadFirst(TrainerCallback):
 class Reporter(TrainerCallback):
     """Writes `Trainer`'s logs to `log.jsonl`, one line a step, and reports a model that is stuck."""
 
-    def __init__(self, progress: Progress, metrics: Any) -> None:
-        self.progress, self.metrics = progress, metrics
+    def __init__(self, progress: Progress, metrics: Any, run: Run) -> None:
+        self.progress, self.metrics, self.run = progress, metrics, run
         self.pending: dict[str, Any] = {}
         self.stuck_for = 0  # evaluations
 
@@ -57,7 +57,8 @@ class Reporter(TrainerCallback):
         self.progress.log(state.global_step, self.pending | scores | self.metrics.details)
         data, step, summary = self.progress.data, state.global_step, self.metrics.summary
         part = f"{'validation' if data.validation else 'training'} {data.noun}s"
-        logger.info("Step %d, %s: %s", step, part, summary)
+        rows = self.run.evaluation({}, data).describe_rows()
+        logger.info("Step %d, %s (%s): %s", step, part, rows, summary)
         if state.best_metric is None or metrics["eval_rank"] < state.best_metric:
             names = [item.name for item in (data.validation or data.sample).corpus.items]
             findings = {"step": step, "part": part, "summary": summary} | self.metrics.findings(names)

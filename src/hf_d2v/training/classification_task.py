@@ -13,9 +13,13 @@ from ..data.label_cells import infer_problem, read_labels
 from ..data.labels import LabelSet
 from ..data.mixing import Mixing
 from ..errors import UserError
+from ..hub.loading import open_model
 from ..metrics.classification import HEADLINES, classification_scores, describe
 from ..models.classification import IGNORED, MULTI, REGRESSION, SINGLE, classification_loss, problem_type
 from ..models.pooling import window_starts
+from ..recipes.applicability import Unread
+from .heads import KeptHead
+from .preprocessing import make_inputs
 from .run import Run
 from .run_data import RunData
 
@@ -24,28 +28,28 @@ WEAKEST = 100
 
 
 class ClassificationTask:
+    """The data, processor, collator, mixing and metrics of a classifier, a tagger or a regression model."""
+
     def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
         settings, config = run.settings, run.config
         corpora = run.corpora(data, eval_data, labelled=True)
         problem = config.problem_type or infer_problem(corpora[0])
-        _check(settings, problem, config.modality)
-        corpora = run.usable([read_labels(corpus, problem) for corpus in corpora])
-        labels = LabelSet.found_in(
-            corpora if settings.eval_fraction else corpora[:1], problem, run.recipe.model.get("num_labels")
-        )
-        inherited = LabelSet.of(run.start.config) if run.start and run.start.head == "classifier" else None
-        self.keeps_head = bool(
-            inherited and inherited.problem == problem and sorted(inherited.names) == sorted(labels.names)
-        )
-        if inherited and not self.keeps_head:
-            logger.warning("The starting model has other labels, so its head is replaced.")
-        labels = inherited if inherited and self.keeps_head else labels
+        _check(run, problem)
+        train = read_labels(corpora[0], problem)
+        names = sorted({name for item in train.items for name in item.label})
+        corpora = run.usable([train, *(read_labels(corpus, problem, names) for corpus in corpora[1:])])
+        count = run.recipe.model.get("num_labels")
+        found = LabelSet.found_in(corpora if settings.eval_fraction else corpora[:1], problem, count)
+        labels, self.kept_head = _choose_labels(run, found)
+        if count != len(labels.names):
+            run.refuse(Unread("num_labels", f"here, where the labels call for {len(labels.names)} outputs"))
         config.update(labels.config_fields())
         logger.info("The task is %s, with %d output(s).", problem.replace("_", " "), len(labels.names))
 
         corpora = [labels.require_known(corpus) for corpus in corpora]
         texts = (corpora[0].input(item) for item in corpora[0].items) if config.modality == "text" else ()
-        inputs = run.inputs([text.strip()] if isinstance(text, str) else [*map(str.strip, text)] for text in texts)
+        batches = ([text.strip()] if isinstance(text, str) else [*map(str.strip, text)] for text in texts)
+        inputs = make_inputs(run, batches, new_head=self.kept_head is None)
         if config.modality == "text":
             config.reads_pairs = not isinstance(corpora[0].inputs[0], str)
             if any(isinstance(corpus.inputs[0], str) == config.reads_pairs for corpus in corpora):
@@ -58,17 +62,51 @@ class ClassificationTask:
         self.data, self.processor = RunData(corpora, inputs, run, labels), inputs.processor
         self.collator = D2VDataCollatorForClassification(config, self.processor)
         self.metrics = ClassificationMetrics(config, settings.metric_for_best_model)
-        options = settings.mixup_prob, settings.mixup_alpha, settings.cutmix_alpha, settings.label_smoothing_factor
-        self.mixing = Mixing(inputs, *options) if settings.mixup_prob or settings.label_smoothing_factor else None
+
+        if self.data.plan.steps_per_epoch == len(corpora[0]):
+            run.refuse(Unread("mixup_prob mixup_alpha cutmix_alpha", "with a single example in each step"))
+        mixup_prob = 0 if config.modality == "text" else settings.mixup_prob
+        options = mixup_prob, settings.mixup_alpha, settings.cutmix_alpha, settings.label_smoothing_factor
+        self.mixing = Mixing(inputs, *options) if mixup_prob or settings.label_smoothing_factor else None
 
 
-def _check(settings: Any, problem: str, modality: str) -> None:
-    if settings.mixup_prob and modality == "text":
-        raise UserError("--mixup_prob is for sounds and images")
+def _check(run: Run, problem: str) -> None:
+    settings = run.settings
+    if problem != SINGLE:
+        run.refuse(Unread("label_smoothing_factor", "on tags or numbers: it is for one class in each row"))
     if settings.balanced_sampling and problem == REGRESSION:
         raise UserError("--balanced_sampling needs classes, and these labels are numbers for regression")
     if settings.metric_for_best_model not in (None, *HEADLINES[problem]):
         raise UserError(f"--metric_for_best_model must be one of {', '.join(HEADLINES[problem])} for these labels")
+
+
+def _choose_labels(run: Run, found: LabelSet) -> tuple[LabelSet, KeptHead | None]:
+    """The head's labels, given those `found` in the data, and the trained head if one goes on."""
+    if run.folder.checkpoint:
+        own = LabelSet.of(open_model(run.folder.checkpoint).config)
+        if own.extended(found) == own:  # otherwise it is other data, which the run's identity will refuse
+            return own, KeptHead(len(own.names))
+        return found, None
+
+    inherited = LabelSet.of(run.start.config) if run.start and run.start.head == "classifier" else None
+    keep_head = run.settings.keep_head
+    if inherited is None or inherited.problem != found.problem:
+        run.refuse(Unread("keep_head", f"unless --model has a head for {found.problem.replace('_', ' ')}"))
+    if inherited is None or keep_head is False:
+        return found, None
+
+    labels = inherited.extended(found)
+    if labels is None and keep_head:
+        if found.problem == REGRESSION:
+            raise UserError(f"--keep_head needs {len(inherited.names)} number(s) in each row, as --model has")
+        labels = LabelSet(found.problem, [*inherited.names, *found.names])
+    if labels is None:
+        logger.warning("The starting model has other labels, so its head is replaced. --keep_head adds to them.")
+        return found, None
+    if set(labels.names) != set(found.names) or labels != inherited:
+        known, new = len(inherited.names), len(labels.names) - len(inherited.names)
+        logger.info("The head keeps its %d labels, and gets %d new ones. `--keep_head false` replaces it.", known, new)
+    return labels, KeptHead(len(labels.names))
 
 
 def _tokenised(corpus: Corpus, inputs: Any) -> Corpus:

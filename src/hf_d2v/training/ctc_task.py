@@ -2,7 +2,8 @@
 
 import heapq
 import logging
-from dataclasses import asdict, replace
+from collections import Counter
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,14 @@ from torch import Tensor
 
 from ..data.collators import D2VDataCollatorForCTC
 from ..data.corpus import Item
-from ..data.processors import load_tokenizer
-from ..data.vocabulary import Alphabet, TextRules, build_processor, frames_needed, spells
+from ..data.vocabulary import Alphabet, TextRules, build_processor, extend_processor, frames_needed, spells
 from ..errors import UserError
+from ..hub.loading import open_model
 from ..metrics.edits import aligned, error_rates
 from ..models.registry import RECOGNISERS
+from ..recipes.applicability import Unread
+from .heads import KeptHead, Twin
+from .preprocessing import make_inputs
 from .run import Run
 from .run_data import RunData
 
@@ -24,20 +28,21 @@ WORST = 20
 
 
 class CTCTask:
+    """The data, processor, collator and metrics of a CTC or attention recogniser."""
+
     mixing = None
+    kept_head: KeptHead | None
 
     def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
         settings, config = run.settings, run.config
         if settings.time_shift:
             raise UserError("--time_shift would put the words of a clip out of order")
-        inherited: Any = run.start.processor if run.start and run.start.head in RECOGNISERS else None
-        chosen = {name: getattr(settings, name) for name in asdict(TextRules()).keys() & settings.model_fields_set}
-        rules = replace(TextRules.of(inherited.tokenizer) if inherited else TextRules(), **chosen)
-        if run.folder.checkpoint and run.folder.record["identity"].get("text_case"):  # made under its own rules
-            rules = TextRules.of(load_tokenizer(run.folder.checkpoint))
+        resumed = open_model(run.folder.checkpoint) if run.folder.checkpoint else None
+        rules = TextRules.of(resumed.processor.tokenizer) if resumed else _new_rules(run)
+        run.text_rules = rules.describe()
         fault = partial(_fault, config, rules, settings.max_seconds)
         corpora = run.usable([c.without(fault) for c in run.corpora(data, eval_data, transcribed=True)])
-        self.data = RunData(corpora, run.inputs(), run)
+        self.data = RunData(corpora, make_inputs(run), run)
         self.data.train.min_samples = partial(_samples_needed, config, rules)
 
         if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it has heard
@@ -45,20 +50,56 @@ class CTCTask:
             longest = max(earlier or 0, *(clip.size for clip in corpora[0].items))
             config.window_seconds = run.recipe.model.get("window_seconds") or longest
 
-        texts = [item.text for item in corpora[0].items]
-        self.keeps_head = inherited is not None and _can_spell(inherited.tokenizer, texts, rules)
-        self.processor = inherited
-        if self.keeps_head:
-            self.processor.tokenizer.init_kwargs["text_rules"] = asdict(rules)
+        if resumed:
+            self.processor, self.kept_head = resumed.processor, KeptHead(resumed.config.vocab_size)
         else:
-            if run.start and run.start.head in RECOGNISERS:
-                logger.warning(
-                    "The starting model cannot spell these transcripts, so its head is replaced. If only letter "
-                    "case or punctuation differ, --text_case and --remove_punctuation keep it."
-                )
-            self.processor = new = build_processor(texts, config.sampling_rate, config.do_normalize, **asdict(rules))
-            config.vocab_size, config.pad_token_id = len(new.tokenizer), new.tokenizer.pad_token_id
+            self.processor, self.kept_head = _choose_alphabet(run, [item.text for item in corpora[0].items], rules)
+        config.vocab_size = self.kept_head.outputs if self.kept_head else len(self.processor.tokenizer)
+        config.pad_token_id = self.processor.tokenizer.pad_token_id
         self.collator, self.metrics = D2VDataCollatorForCTC(self.processor), CTCMetrics(self.processor)
+
+
+def _inherited_processor(run: Run) -> Any:
+    return run.start.processor if run.start and run.start.head in RECOGNISERS else None
+
+
+def _new_rules(run: Run) -> TextRules:
+    """Those of the starting model, but for what the recipe or a flag says."""
+    inherited = _inherited_processor(run)
+    names = asdict(TextRules()).keys() & run.settings.model_fields_set
+    changes = {name: getattr(run.settings, name) for name in names}
+    return (TextRules.of(inherited.tokenizer) if inherited else TextRules()).updated(**changes)
+
+
+def _choose_alphabet(run: Run, texts: list[str], rules: TextRules) -> tuple[Any, KeptHead | None]:
+    """The processor that spells `texts`, and the starting model's head if that goes on."""
+    config, inherited = run.config, _inherited_processor(run)
+    counts = Counter("".join(map(rules, texts)))
+    known = Alphabet(inherited.tokenizer).ids if inherited and spells(inherited.tokenizer) else {}
+    if not known:
+        run.refuse(Unread("keep_head", "unless --model is a recogniser that spells with characters"))
+    keeps_head = run.settings.keep_head
+    if keeps_head is None:
+        keeps_head = any(c in known or c.swapcase() in known for c in counts if c.isalnum())
+        keeps_head |= counts.keys() <= known.keys()
+        if not keeps_head and run.start and run.start.head in RECOGNISERS:
+            logger.warning("The starting model knows no letter of these transcripts, so its head is replaced.")
+    if not (known and keeps_head):
+        return build_processor(texts, config.sampling_rate, config.do_normalize, **asdict(rules)), None
+
+    processor = extend_processor(inherited, texts, rules)
+    ids = Alphabet(processor.tokenizer).ids
+    new = sorted(counts.keys() - known.keys())
+    if not new:
+        return processor, KeptHead(config.vocab_size)
+    logger.info("The head keeps its characters, and gets %d new ones: %s", len(new), " ".join(new[:40]))
+    # A letter that the model knows in the other case starts as a copy of that. The more frequent of the two leads.
+    twins = {
+        ids[c]: Twin(known[c.swapcase()], lead=1 if counts[c] > counts[c.swapcase()] else -1)
+        for c in new
+        if c.swapcase() in known
+    }
+    return processor, KeptHead(len(processor.tokenizer), twins)
 
 
 def _fault(config: Any, rules: TextRules, max_seconds: float, clip: Item) -> str | None:
@@ -73,13 +114,6 @@ def unspellable(config: Any, rules: TextRules, clip: Item) -> str | None:
 
 def _samples_needed(config: Any, rules: TextRules, clip: Item) -> int:
     return frames_needed(rules(clip.text)) * config.inputs_to_logits_ratio + config.receptive_field
-
-
-def _can_spell(tokenizer: Any, texts: list[str], rules: TextRules) -> bool:
-    return (
-        spells(tokenizer)
-        and {character for text in texts for character in rules(text)} <= Alphabet(tokenizer).ids.keys()
-    )
 
 
 class CTCMetrics:

@@ -13,13 +13,13 @@ from ..models.registry import model_classes
 from .callbacks import HeadFirst, Reporter, Safeguards
 from .classification_task import ClassificationTask
 from .ctc_task import CTCTask
+from .heads import HEAD_WEIGHTS, KeptHead
 from .interruption import Interruption, Shielded
 from .optimization import make_optimizer, rate_factor
 from .progress import Progress
 from .run import Run, open_run
 
 logger = logging.getLogger(__name__)
-HEAD_WEIGHTS = ("lm_head.", "speller.", "classifier", "projector.", "attention.", "layer_weights")
 
 
 def finetune(
@@ -38,14 +38,14 @@ def finetune(
         task = (ClassificationTask if run.recipe.head == "classifier" else CTCTask)(run, data, eval_data)
         if run.begin(task.data):
             set_seed(run.settings.seed)
-            network = _network(run, task.keeps_head)
+            network = _network(run, task.kept_head)
             if run.settings.freeze_encoder:
                 network.freeze_base_model()
             scores = _train(network, run, task)
             run.finish(network, task.processor, task.data, scores)
 
 
-def _network(run: Run, keeps_head: bool) -> Any:
+def _network(run: Run, kept_head: KeptHead | None) -> Any:
     config, start, model_class = run.config, run.start, model_classes(run.config)[run.recipe.head]
     if start is None:
         return model_class(config)  # random weights have nothing to protect, so the convolutions learn too
@@ -55,9 +55,12 @@ def _network(run: Run, keeps_head: bool) -> Any:
         name = next(name for name in start.weights if name.removeprefix("d2v.") == "encoder.attention_bias.table")
         for layer in range(config.num_hidden_layers):
             start.weights[name.replace("encoder.", f"encoder.layers.{layer}.")] = start.weights[name].clone()
-    network = start.load(
-        model_class, config, (*HEAD_WEIGHTS, "d2v.mask_token"), fresh=() if keeps_head else HEAD_WEIGHTS
-    )
+    if run.folder.checkpoint:  # whose head has its final size
+        start = open_model(run.folder.checkpoint)
+    elif kept_head:
+        kept_head.grow(start.weights)
+    may_lack = (*HEAD_WEIGHTS, "d2v.mask_token")
+    network = start.load(model_class, config, may_lack, fresh=() if kept_head else HEAD_WEIGHTS)
     if run.settings.freeze_feature_encoder and config.modality == "audio":
         network.freeze_feature_encoder()
     return network
@@ -68,8 +71,6 @@ def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
     settings, hardware, folder, data, metrics = run.settings, run.hardware, run.folder, task.data, task.metrics
     accumulation, head_only = run.fit(model, data, task.collator, "Fine-tuning"), run.head_only_steps
     parts, interruption = accumulation * hardware.processes.count, Interruption(hardware.processes)
-    if head_only >= settings.max_steps:
-        logger.warning("Only the head will learn: --head_only_steps %d covers the whole run.", head_only)
     evaluated = data.validation or data.sample
     evaluated.corpus.items.sort(key=lambda item: -item.size)
     fitting = 2 * data.step_size / parts // max(evaluated.sizes())  # with no backward pass, twice as much fits
@@ -109,7 +110,7 @@ def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
         optimizers=(optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(settings, step))),
         callbacks=[
             HeadFirst(model.d2v, head_only),
-            Reporter(Progress(folder, data, "Fine-tuning"), metrics),
+            Reporter(Progress(folder, data, "Fine-tuning"), metrics, run),
             Safeguards(run, optimizer, interruption),
         ],
     )

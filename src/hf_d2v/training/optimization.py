@@ -28,10 +28,6 @@ def peak_rate(name: str, config: Any, settings: Any) -> float:
 
 def make_optimizer(model: Any, settings: Any) -> torch.optim.AdamW:
     """Fused AdamW. Biases, norms and other vectors do not decay."""
-    if settings.warmup_steps >= settings.max_steps:
-        logger.warning(
-            "The rate will never reach its peak: --warmup_steps %d covers the whole run.", settings.warmup_steps
-        )
     weights = defaultdict(list)
     for name, weight in model.named_parameters():
         if weight.requires_grad:

@@ -1,22 +1,24 @@
 """Sets up a pretraining run from a recipe."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from transformers import set_seed
 
 from ..data.corpus import Corpus
-from ..data.indexing import make_corpus
 from ..data.listing import Listing
+from ..data.overlap import content_keys, refuse_shared_text, without_overlap
 from ..data.packing import chunks, pack
 from ..data.streaming import Source
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..models.registry import model_classes
 from .loop import PretrainingLoop
+from .preprocessing import make_inputs, row_length
 from .run import Run, open_run
 from .run_data import RunData
 from .streamed_data import StreamedData
@@ -48,6 +50,8 @@ def pretrain(
 
             probe = Probe(run_data.inputs, run.settings)
         if run.begin(run_data):
+            if probe:
+                run.folder.describe_scores("probe", probe.scored_rows)
             set_seed(run.settings.seed)
             network = _network(run)
             PretrainingLoop(network, run, run_data, probe).train()
@@ -63,13 +67,15 @@ def read(run: Run, data: Any, eval_data: Any) -> RunData:
             "a stream has no known length, so give --max_steps, and --eval_data in place of --eval_fraction"
         )
     parts = run.list_rows(data, eval_data, streaming=settings.streaming)
-    inputs = run.inputs(chain.from_iterable(_texts(listing) for _, listing in parts[0]))
+    inputs = make_inputs(run, _texts(parts[0]))
+    if config.modality == "text" and len(parts) > 1:
+        refuse_shared_text(_texts(parts[0]), _texts(parts[1]), parts[1][0][0])
 
     def convert(name: str, listing: Listing) -> Corpus:
         if config.modality != "text":
-            return run.long_enough(make_corpus(name, listing, config.modality))
-        tokenizer = inputs.processor
-        return pack(name, list(listing.cells.values()), tokenizer, config, tokenizer.model_max_length, listing.passing)
+            return run.corpus(name, listing)
+        rows = pack(name, list(listing.cells.values()), inputs.processor, config, row_length(run), listing.passing)
+        return replace(rows, skipped=list(listing.skipped), split=listing.split)
 
     source = partial(Source, convert=convert, settings=settings, sampling_rate=getattr(config, "sampling_rate", 0))
     corpora = [
@@ -83,14 +89,19 @@ def read(run: Run, data: Any, eval_data: Any) -> RunData:
     # The beginning of a stream is no fair sample of it, so its skips are counted when the run reads them.
     if not corpora[0].items:
         corpora[0].account(1)
-    corpora = [replace(corpora[0], skipped=[]), *run.usable(corpora[1:])]
+    corpora = run.usable([replace(corpora[0], skipped=[]), *corpora[1:]])
+    if len(corpora) > 1 and config.modality != "text":  # held-out rows that come later in the stream are skipped
+        keys = content_keys(corpora[1])
+        source = partial(source, convert=lambda name, listing: without_overlap(convert(name, listing), keys))
     return StreamedData(corpora, inputs, run, [source(*each) for each in parts[0]])
 
 
-def _texts(listing: Listing) -> Any:
-    streamed = (chunk for shard in listing.shards for chunk in shard() if isinstance(chunk, Listing))
-    for rows in islice(streamed, TOKENIZER_CHUNKS) if listing.shards else [listing]:
-        yield from chunks(*rows.cells.values())
+def _texts(sources: list[tuple[str, Listing]]) -> Iterator[list[str]]:
+    """Batches of the sources' texts. Of a stream, only the beginning."""
+    for _, listing in sources:
+        streamed = (chunk for shard in listing.shards for chunk in shard() if isinstance(chunk, Listing))
+        for rows in islice(streamed, TOKENIZER_CHUNKS) if listing.shards else [listing]:
+            yield from chunks(*rows.cells.values())
 
 
 def _network(run: Run) -> Any:

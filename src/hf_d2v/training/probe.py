@@ -1,8 +1,9 @@
 """A linear head on frozen features. Its score says whether pretraining is improving them, which the loss cannot."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import asdict, replace
 from functools import cache
 from typing import Any
 
@@ -11,13 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..data.columns import Columns
+from ..data.columns import Columns, plain
 from ..data.corpus import Corpus, Item
+from ..data.indexing import make_corpus
 from ..data.label_cells import infer_problem, read_labels
 from ..data.labels import LabelSet
-from ..data.loading import load_corpus
+from ..data.loading import list_rows
 from ..data.vocabulary import Alphabet, build_processor
-from ..errors import BadInput, MissingColumn
+from ..errors import BadInput, MissingColumn, UserError
+from ..hub.evaluation import Evaluation
 from ..inference.batching import in_batches, numbers_in_batch
 from ..inference.features import features
 from ..metrics.classification import HEADLINES, classification_scores
@@ -30,35 +33,70 @@ MOST_EXAMPLES, MOST_SECONDS, LONGEST_SECONDS = 10_000, 3600, 40
 HELD_OUT, STEPS, RATE = 0.2, 400, 0.05
 
 
+class _ProbeColumns(Columns):
+    """A run's column flags serve two tables. One that names no column of the probe's is for the training data."""
+
+    def resolve(self, names: Iterable[str], source: Any, required: Sequence[str], optional: Sequence[str] = ()) -> Any:
+        names = list(names)
+        present = set(map(plain, names))
+        probe_only = ("label", "text") if "audio" in required else ("label",)
+        flags = {
+            role: name for role, name in asdict(self).items() if name and (plain(name) in present or role in probe_only)
+        }
+        return Columns(**flags).resolve(names, source, required, optional)
+
+
+def _load_examples(settings: Any, modality: str) -> tuple[Corpus, bool]:
+    """The probe's data, and whether it is transcribed rather than labelled."""
+    columns = replace(_ProbeColumns.of(settings), label=settings.probe_label_column)
+
+    def load(transcribed: bool) -> Corpus:
+        name, listing = list_rows(
+            settings.probe_data, modality, transcribed=transcribed, labelled=not transcribed, columns=columns
+        )
+        return make_corpus(name, listing, modality, transcribed, getattr(settings, "channel", None))
+
+    if modality == "audio" and not columns.label:
+        if columns.text:
+            return load(transcribed=True), True
+        with suppress(MissingColumn):
+            corpus = load(transcribed=True)
+            if corpus.items:
+                return corpus, True
+    return load(transcribed=False), False
+
+
 class Probe:
     """Spells transcripts by CTC where the data has them, and otherwise classifies the mean feature."""
 
     def __init__(self, inputs: Any, settings: Any) -> None:
         self.inputs, self.config = inputs, deepcopy(inputs.config)
-        source, modality, corpus = settings.probe_data, inputs.config.modality, None
-        if modality == "audio" and not settings.probe_label_column:
-            with suppress(MissingColumn):
-                corpus = load_corpus(source, transcribed=True) or None
-        self.spells = corpus is not None
-        if corpus is None:
-            columns = Columns(label=settings.probe_label_column)
-            corpus = load_corpus(source, modality=modality, labelled=True, columns=columns)
-            corpus = read_labels(corpus, problem := infer_problem(corpus))
-            labels = LabelSet.found_in([corpus], problem)
-            self.config.update(labels.config_fields())
-            self.target: Callable[[Item], Any] = lambda item: labels.target(item.label)
-        else:
+        source, modality = settings.probe_data, inputs.config.modality
+        corpus, self.spells = _load_examples(settings, modality)
+        if self.spells:
             self.alphabet = Alphabet(build_processor(item.text for item in corpus.items).tokenizer)
             self.config.update({"vocab_size": len(self.alphabet.ids), "pad_token_id": self.alphabet.blank})
             corpus = corpus.without(lambda clip: unspellable(self.config, self.alphabet.rules, clip))
-            self.target = lambda item: self.alphabet.encode(item.text)
-        corpus = corpus.without(lambda item: f"longer than {LONGEST_SECONDS} s" * (item.size > LONGEST_SECONDS))
-        corpus = corpus.account(1)
+            self.target: Callable[[Item], Any] = lambda item: self.alphabet.encode(item.text)
+        else:
+            problem = infer_problem(corpus)
+            corpus = read_labels(corpus, problem)
+            labels = LabelSet.found_in([corpus], problem)
+            self.config.update(labels.config_fields())
+            self.target = lambda item: labels.target(item.label)
+        too_long = f"longer than {LONGEST_SECONDS} s"
+        corpus = corpus.without(lambda item: too_long if item.size > LONGEST_SECONDS else None).account(1)
         fitting = MOST_SECONDS / np.mean([item.size for item in corpus.items]) if modality == "audio" else np.inf
-        self.parts = corpus.spread(int(min(MOST_EXAMPLES, fitting))).hold_out(HELD_OUT, seed=0)
+        try:
+            self.parts = corpus.spread(int(min(MOST_EXAMPLES, fitting))).hold_out(HELD_OUT, seed=0)
+        except UserError:
+            raise UserError(f"--probe_data {source} has too few separate {corpus.noun}s to hold a fifth out") from None
+        scored = replace(self.parts[1], skipped=corpus.skipped)
+        rules = self.alphabet.rules.describe() if self.spells else None
+        self.scored_rows = Evaluation.of({}, scored, source, held_out=True, text_rules=rules)
 
-        def load(row: int, start: float | None, size: float) -> np.ndarray:
-            return inputs.load(corpus.input(Item(row, "", size, start=start)))
+        def load(item: Item) -> np.ndarray:
+            return inputs.load(corpus.input(item))
 
         self.load = cache(load) if modality == "audio" else load
 
@@ -92,7 +130,7 @@ class Probe:
         def pieces() -> Iterator[tuple[Any, np.ndarray]]:
             for item in corpus.items:
                 with suppress(BadInput):  # `hf-d2v check` lists these
-                    yield self.target(item), self.load(item.row, item.start, item.size)
+                    yield self.target(item), self.load(item._replace(label=None))  # a label may be unhashable
 
         def network(arrays: list[np.ndarray]) -> list[Tensor]:
             found = features(encoder, {name: x.to(encoder.device) for name, x in self.inputs.pad(arrays).items()})

@@ -2,35 +2,35 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.columns import Columns
 from ..data.corpus import Corpus
 from ..data.indexing import make_corpus
-from ..data.inputs import inputs_for
 from ..data.listing import Listing
-from ..data.loading import list_rows
-from ..data.processors import (
-    adopt_tokenizer,
-    complete_tokenizer,
-    load_tokenizer,
-    make_image_processor,
-    train_tokenizer,
-    vocabulary_fields,
-)
+from ..data.overlap import content_keys, refuse_overlap
 from ..errors import UserError
-from ..hub.card import CardFacts, Evaluation, hub_dataset
+from ..hub.card import CardFacts
+from ..hub.destination import check_access
+from ..hub.evaluation import Evaluation, hub_dataset
 from ..hub.loading import open_model
-from ..hub.publishing import check_access, publish
+from ..hub.publishing import publish
+from ..hub.saved import SavedModel
 from ..hub.stored import Stored
+from ..hub.training_keys import keep_training_keys
 from ..recipes import Recipe, load_recipe, model_values
+from ..recipes.applicability import Command, Unread, unread_by_recipe, unread_by_start
+from ..recipes.settings import MAY_CHANGE
+from .adaptation import adapted_settings, check_phases, count_head_only_steps
 from .hardware import Hardware
+from .heads import report_left_out
 from .progress import check_trackers
 from .run_data import RunData
 from .run_folder import RunFolder
+from .run_sources import RunSources
 
 logger = logging.getLogger(__name__)
 ON_CARD = {"max_steps", "batch_seconds", "batch_size", "learning_rate", "lr_scheduler_type", "weight_decay", "seed"}
@@ -46,103 +46,130 @@ def open_run(
     if getattr(settings, "keep_objective", False) and not model:
         raise UserError(f"{recipe.name} goes on from a pretrained encoder; name one with --model")
     check_trackers(settings.report_to)
-    hardware, repo = Hardware(settings), settings.hub_model_id or Path(output_dir).expanduser().resolve().name
-    if settings.push_to_hub:
-        check_access(repo)
+    hardware = Hardware(settings)
     with RunFolder(output_dir, task, hardware.processes) as folder:
         run = Run(recipe, hardware, folder, model)
-        if run.start and run.start.processor and "tokenizer_name" in overrides and not run.start_is_gone:
-            raise UserError(f"{model} has a tokenizer of its own; leave out --tokenizer_name")
         yield run
     if settings.push_to_hub and hardware.processes.is_main:
-        logger.info("Pushed to %s.", publish(folder.path, repo, private=settings.hub_private_repo))
+        url = publish(folder.path, run.repo, settings.hub_private_repo, overwrite=settings.hub_overwrite)
+        logger.info("Pushed to %s.", url)
 
 
 class Run:
+    """A recipe, the model that it starts from, the hardware and the output folder."""
+
     def __init__(self, recipe: Recipe, hardware: Hardware, folder: RunFolder, model: Any) -> None:
-        self.recipe, self.settings, self.hardware, self.folder = recipe, recipe.settings, hardware, folder
+        self.recipe, self.hardware, self.folder, self._model_name = recipe, hardware, folder, model
+        has_progress = folder.step or folder.record.get("finished_at")
+        self.recorded: dict[str, Any] = folder.record["identity"] if has_progress else {}
+
         # What a run started from may have been pruned or moved since, and its checkpoint has all that is needed.
-        self.start_is_gone = bool(model and folder.step and Stored(model).is_gone(folder.record["identity"]["start"]))
-        self.start = (
-            open_model(folder.checkpoints.path(folder.step) if self.start_is_gone else model) if model else None
-        )
+        self.start_is_gone = bool(model and folder.step and Stored(model).is_gone(self.recorded["start"]))
+        self.start: SavedModel | None = None
+        if self.start_is_gone:
+            self.start = open_model(folder.checkpoints.path(folder.step))
+        elif model:
+            self.start = open_model(model, recipe.settings.model_revision)
         self.credit = self.start.credit if self.start else {}
         self.config = recipe.config_to_go_on(self.start.config) if self.start else recipe.config()
         self._as_given = model_values(self.config)  # before the data has set vocabulary and labels
 
-    def list_rows(self, data: Any, eval_data: Any, **needs: Any) -> list[list[tuple[str, Listing]]]:
-        """Of each source of the training data, and of the validation data if there is any."""
-        settings, sources = self.settings, list(data) if isinstance(data, list | tuple) else [data]
-        if not sources or len(settings.data_weights) not in (0, len(sources)):
-            raise UserError(f"--data_weights needs one number for each --data, of which there are {len(sources)}")
-        parts = [(sources, settings.split, "train")]
-        if eval_data is not None or settings.eval_split:
-            if settings.eval_fraction:
-                raise UserError("give either --eval_fraction or validation data, not both")
-            parts.append((sources if eval_data is None else [eval_data], settings.eval_split, "validation"))
-        # For the card. A part that is held out is no split of a public data set, and neither is a mixture.
-        self._sources = [None if not part or part[1:] else part[0] for part in (sources, parts[1:] and parts[1][0])]
-        options = {"columns": Columns.of(settings), **settings.model_dump(include={"dataset_config", "data_dir"})}
-        return [
-            [list_rows(x, self.recipe.modality, split=split, default_split=kind, **options, **needs) for x in part]
-            for part, split, kind in parts
-        ]
+        settings: Any = adapted_settings(recipe, self.start.config if self.start else None, self.recorded)
+        flags = [name for name, choice in recipe.chosen.items() if choice.file is None]
+        self.settings = folder.resumed_settings(settings, flags)
+        self.repo = settings.hub_model_id or folder.path.resolve().name
+        self.text_rules: str | None = None  # in words. A recogniser's task sets them
+
+    def refuse(self, unread: Unread, flags_only: bool = False) -> None:
+        """Raises if the user chose one of these options. Those that define a resumed run were settled at its start."""
+        for name, choice in self.recipe.chosen.items():
+            is_settled = bool(self.recorded) and name not in MAY_CHANGE
+            if not is_settled and not (flags_only and choice.file):
+                choice.refuse_if_in(unread)
+
+    def list_rows(self, data: Any, eval_data: Any, **needs: bool) -> list[list[tuple[str, Listing]]]:
+        """Checks the command, then lists each source of the training data, and of the validation data if any."""
+        began_unvalidated = bool(self.recorded) and not self.recorded.get("validation data")
+        self.sources = RunSources.of(data, eval_data, self.settings, take_own_validation=not began_unvalidated)
+        self._check_options()
+        if self.settings.push_to_hub:
+            access = self.repo, self.folder.path, self.settings.hub_private_repo, self.settings.hub_overwrite
+            self.hardware.processes.on_main(lambda: check_access(*access))
+        return self.sources.list_rows(self.recipe.modality, **needs)
+
+    def _check_options(self) -> None:
+        head, start = self.recipe.head, self.start
+        command = Command(
+            sources=len(self.sources.training),
+            has_model=start is not None,
+            has_tokenizer=start is not None and self.config.modality == "text" and start.processor is not None,
+            has_validation=bool(self.sources.validation or self.settings.eval_fraction),
+            processes=self.hardware.processes.count,
+        )
+        for unread in unread_by_recipe(head, self.settings, self.config, command):
+            self.refuse(unread)
+        for unread in unread_by_start(head, self.config, command):
+            self.refuse(unread, flags_only=True)
 
     def corpora(self, data: Any, eval_data: Any, **needs: bool) -> list[Corpus]:
-        modality, transcribed = self.recipe.modality, needs.get("transcribed", False)
+        """The training data and, if there is any, the validation data."""
+        transcribed = needs.get("transcribed", False)
         return [
-            self.long_enough(Corpus.joined([make_corpus(*source, modality, transcribed) for source in part]))
+            Corpus.joined([self.corpus(name, listing, transcribed) for name, listing in part])
             for part in self.list_rows(data, eval_data, **needs)
         ]
 
-    def long_enough(self, corpus: Corpus) -> Corpus:
-        least = getattr(self.settings, "min_seconds", 0)
+    def corpus(self, name: str, listing: Listing, transcribed: bool = False) -> Corpus:
+        """The rows of one source, without the clips that are too short."""
+        channel, least = getattr(self.settings, "channel", None), getattr(self.settings, "min_seconds", 0)
+        corpus = make_corpus(name, listing, self.recipe.modality, transcribed, channel)
         reason = f"shorter than --min_seconds {least:g}"
         return corpus.without(lambda item: reason if item.size < least else None)
 
     def usable(self, corpora: Sequence[Corpus]) -> list[Corpus]:
-        """With the skipped items accounted for, and the validation part held out if it is to be."""
+        """With the skipped items accounted for, and a validation part that shares nothing with the training part."""
         settings = self.settings
         kept = [corpus.account(settings.max_skipped_fraction) for corpus in corpora]
-        return list(kept[0].hold_out(settings.eval_fraction, settings.seed)) if settings.eval_fraction else kept
-
-    def inputs(self, texts: Iterable[list[str]] = ()) -> Any:
-        """With the preprocessor that will be saved. `texts` are read only if a tokenizer is to be trained."""
-        config, inherited = self.config, self.start.processor if self.start else None
-        if config.modality == "vision":
-            return inputs_for(config, make_image_processor(config.image_size, self.settings.eval_crop_ratio, inherited))
-        return inputs_for(config, self._tokenizer(inherited, texts) if config.modality == "text" else None)
-
-    def _tokenizer(self, tokenizer: Any, texts: Iterable[list[str]]) -> Any:
-        config, name = self.config, self.settings.tokenizer_name
-        if self.start is None:
-            if self.folder.checkpoint or name:
-                tokenizer = complete_tokenizer(load_tokenizer(self.folder.checkpoint or name))
-            else:
-                tokenizer = train_tokenizer(texts, config.vocab_size)
-            config.update(vocabulary_fields(tokenizer))
-        elif tokenizer is None and name:
-            tokenizer = adopt_tokenizer(load_tokenizer(name), config, self.start)
-        elif tokenizer is None:
-            raise UserError(f"{self.start} has no tokenizer; name the one it was trained with in --tokenizer_name")
-        tokenizer.model_max_length = min(self.settings.max_length, config.max_tokens)
-        return tokenizer
+        if settings.eval_fraction:
+            return list(kept[0].hold_out(settings.eval_fraction, settings.seed))
+        if len(kept) > 1:
+            kept[0] = refuse_overlap(kept[0], kept[1], settings.drop_overlap)
+        return kept
 
     def begin(self, data: RunData) -> bool:
         """Fixes the length of the run and checks it against what the folder holds. False if it has finished."""
         self.settings = settings = self.settings.in_steps(data.plan.steps_per_epoch)
-        self.head_only_steps = settings.count(settings.head_only_steps) if self.start else 0
-        folder, inputs = self.folder, {"start": self.start and self.start.stored.fingerprint(), **self._as_given}
+        folder = self.folder
+        if not self.recorded:
+            check_phases(settings, has_model=self.start is not None)
+        earlier = folder.record.get("head_only_steps")
+        self.head_only_steps = count_head_only_steps(settings, folder.step, earlier) if self.start else 0
+
+        inputs = {"start": self.start and self.start.stored.fingerprint(), **self._as_given}
         if self.start_is_gone:
-            earlier = folder.record["identity"]
-            inputs = {name: x if name in self.recipe.model else earlier.get(name, x) for name, x in inputs.items()}
+            inherited = inputs.keys() - self.recipe.model.keys()
+            inputs |= {name: value for name, value in self.recorded.items() if name in inherited}
         unchecked = (*data.identity, "data_weights") if getattr(settings, "allow_data_change", False) else ()
         self.same_data = folder.record.get("identity", {}).get("data") == data.identity["data"]
         folder.record["credit"] = self.credit  # for whoever takes a checkpoint from this run
+        folder.record["head_only_steps"] = self.head_only_steps
         folder.identify(settings, unchecked, task=self.recipe.task, **data.identity, **inputs)
         if not folder.finished:
             data.screen()
-        return folder.begin(lambda: data.skips.start(resuming=bool(folder.step)))
+        if not folder.begin(lambda: self._on_start(data)):
+            return False
+
+        if self.start and not folder.step:
+            report_left_out(self.start, self.recipe.head)
+        if data.validation or self.recipe.task == "finetune":
+            folder.describe_scores("eval" if data.validation else "eval_train", self.evaluation({}, data))
+        return True
+
+    def _on_start(self, data: RunData) -> None:
+        """Called on the main process, once the folder is its own."""
+        data.skips.start(resuming=bool(self.folder.step))
+        if self.recipe.task == "finetune" and not self.folder.step:
+            keep_training_keys(self.folder.path, content_keys(data.train.corpus), self._model_name)
 
     def fit(self, model: Any, data: RunData, collator: Any, title: str) -> int:
         """Puts the model on its device, and returns how many micro-batches each process takes for a step.
@@ -166,12 +193,31 @@ class Run:
         logger.info("%s on %s, on %s: %s a step%s.", title, data, hardware, step, split)
         return accumulation
 
+    def evaluation(self, scores: dict[str, float], data: RunData) -> Evaluation:
+        """`scores` with the rows that they are from: the validation data, or else a sample of the training data."""
+        settings = self.settings
+        sources = self.sources.validation or self.sources.training
+        corpus = (data.validation or data.sample).corpus
+        unreadable = {skip.name: skip.reason for skip in data.skips.known()}
+        evaluation = Evaluation.of(
+            scores,
+            corpus.without(lambda item: unreadable.get(item.name)),
+            sources[0] if len(sources) == 1 else None,
+            dataset_config=settings.dataset_config,
+            dataset_revision=settings.dataset_revision,
+            held_out=bool(settings.eval_fraction),
+            text_rules=self.text_rules,
+        )
+        return evaluation if data.validation else replace(evaluation, trained_on=evaluation.count)
+
     def finish(self, model: Any, processor: Any, data: RunData, scores: dict[str, float] | None = None) -> None:
-        credit = self.credit
-        started = "random weights" if self.start is None else credit.get("base_model", "a pretrained encoder")
+        """Leaves the model in the output folder, with its card."""
+        started = "random weights" if self.start is None else self.credit.get("base_model", "a pretrained encoder")
+        if self.settings.model_revision:
+            started += f" (revision {self.settings.model_revision})"
         facts = {"Recipe": self.recipe.name, "Started from": started, "Training data": data}
-        source, held = self._sources
-        split, subset = self.settings.eval_split or "validation", self.settings.dataset_config
-        validation = Evaluation(scores, hub_dataset(held), split, subset) if scores else None
-        card = CardFacts(facts | self.settings.model_dump(include=ON_CARD), credit, hub_dataset(source), validation)
-        self.folder.finish(model, processor, card)
+        facts |= self.settings.model_dump(include=ON_CARD)
+        sources = self.sources.training
+        dataset = hub_dataset(sources[0]) if len(sources) == 1 else None
+        validation = self.evaluation(scores, data) if scores else None
+        self.folder.finish(model, processor, CardFacts(facts, self.credit, dataset, validation))

@@ -25,8 +25,13 @@ class RunData:
     def __init__(self, corpora: Sequence[Corpus], inputs: Any, run: "Run", labels: LabelSet | None = None) -> None:
         self.inputs, self.settings, self.processes = inputs, run.settings, run.hardware.processes
         self.noun, self.is_audio = corpora[0].noun, inputs.role == "audio"
-        train, held = corpora[0], corpora[1].fingerprint() if corpora[1:] else None
-        self.identity = {"data": train.fingerprint(), "validation data": held}
+        train, held_out = corpora[0], corpora[1] if len(corpora) > 1 else None
+        self.identity = {
+            "data": train.fingerprint(),
+            "data content": train.content_checksum(),
+            "validation data": held_out.fingerprint() if held_out else None,
+            "validation data content": held_out.content_checksum() if held_out else None,
+        }
         total, self.summary = sum(item.size for item in train.items), f"{len(train):,} {self.noun}s"
         if self.is_audio:
             self.summary += f" ({total / 60:.1f} min)" if total < 7200 else f" ({total / 3600:,.1f} h)"

@@ -1,0 +1,59 @@
+"""What becomes of the head of the model that a run starts from: it is kept, grown by new outputs, or left out."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..hub.saved import SavedModel
+
+logger = logging.getLogger(__name__)
+HEAD_WEIGHTS = ("lm_head.", "speller.", "classifier", "projector.", "attention.", "layer_weights")
+# The layers that have a row for each character or label.
+OUTPUT_LAYERS = ("lm_head", "speller.embedding", "speller.output", "classifier", "attention")
+HEAD_NAMES = {"ctc": "CTC head", "seq2seq": "speller", "classifier": "classification head"}
+
+
+class Twin(NamedTuple):
+    """A known output that a new one starts as a copy of, such as the capital of a new small letter."""
+
+    row: int
+    lead: float  # how far the new output's logit starts above it, or below
+
+
+@dataclass(frozen=True)
+class KeptHead:
+    """A trained head that goes on with `outputs` outputs. The known ones come first, and keep their weights."""
+
+    outputs: int
+    twins: Mapping[int, Twin] = field(default_factory=dict)
+
+    def grow(self, weights: dict[str, Tensor]) -> None:
+        """Appends the new rows to a saved model's tensors.
+
+        A row without a twin is the mean of the known ones. Its logit is then their mean, and never the largest, so
+        the model's answers stay as they were until it learns the new output.
+        """
+        for name, known in list(weights.items()):
+            layer, _, kind = name.rpartition(".")
+            if layer not in OUTPUT_LAYERS or len(known) >= self.outputs:
+                continue
+            new_rows = known.mean(0).expand(self.outputs - len(known), *known.shape[1:])
+            grown = torch.cat([known, new_rows])
+            for row, twin in self.twins.items():
+                grown[row] = grown[twin.row] + (twin.lead if kind == "bias" else 0)
+            weights[name] = grown
+
+
+def report_left_out(start: SavedModel, head: str) -> None:
+    """Says so if the starting model has a trained head that a model with `head` has no place for."""
+    if start.head not in HEAD_NAMES or start.head == head or (start.head, head) == ("ctc", "seq2seq"):
+        return
+    if head == "pretraining":
+        advice = "Pretraining gives an encoder; `hf-d2v finetune` puts a head on it afterwards"
+    else:
+        advice = f"This recipe trains a {HEAD_NAMES[head]}"
+    logger.warning("The %s of %s is left out. %s.", HEAD_NAMES[start.head], start, advice)
