@@ -4,18 +4,31 @@ import io
 import logging
 import os
 import sys
+import warnings
 from argparse import Namespace
 
 from .parser import parse
 
 
 def main(words: list[str] | None = None) -> None:
-    arguments = parse(sys.argv[1:] if words is None else words)
     try:
-        _run(arguments)
+        with warnings.catch_warnings():
+            if not sys.warnoptions:  # libraries' warnings are for programmers, who can set PYTHONWARNINGS
+                warnings.simplefilter("ignore")
+            _run(parse(sys.argv[1:] if words is None else words))
     except KeyboardInterrupt:
         print("hf-d2v: interrupted; a training command resumes from its last checkpoint if repeated", file=sys.stderr)
         sys.exit(130)
+    finally:
+        _flush_stdout()
+
+
+def _flush_stdout() -> None:
+    """If its reader has gone, as under `| head`, the rest is dropped. Python would complain of it on exit."""
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(arguments: Namespace) -> None:
@@ -43,8 +56,8 @@ def _run(arguments: Namespace) -> None:
     try:
         with logging_redirect_tqdm([logger]):
             getattr(commands, arguments.command)(arguments)
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        pass  # nobody reads the results any more
     except torch.OutOfMemoryError:
         sys.exit(
             "hf-d2v: error: out of GPU memory; raise --gradient_accumulation_steps or add --gradient_checkpointing"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hf_d2v.metrics.classification import describe
@@ -10,64 +10,92 @@ from hf_d2v.metrics.classification import describe
 WEAKEST, SHOWN = 5, 100
 EVENT_COLUMNS = ("file", "start", "end", "label", "score")
 WORD_COLUMNS = ("file", "start", "end", "word", "confidence")
+LINE_COLUMNS = ("file", "start", "end", "text", "score")
 
 
 def scores(values: dict[str, Any]) -> str:
-    noun = next(name for name in ("clips", "images", "texts") if name in values)
-    counts = f"{values[noun]} {noun} scored, {values['skipped']} skipped"
-    counts += f", {values['truncated']} cut to the model's length" if "truncated" in values else ""
+    """What `Predictor.evaluate` returned."""
     if "wer" in values:
-        return (
+        lines = [
             "WER {wer:.2%} ({substitutions} substitutions, {deletions} deletions and {insertions} insertions in "
-            "{reference_length} words)\nCER {cer:.2%} with spaces, {cer_without_spaces:.2%} without\n"
-        ).format(**values) + counts
-    known = sorted((score, name) for name, score in values.get("per_class", {}).items() if score is not None)
-    weakest = ", ".join(f"{name} {score:.3f}" for score, name in known[:WEAKEST])
-    title = f"Weakest classes by {'LRAP' if 'lrap' in values else 'recall'}"
-    return "\n".join([describe(values), *[f"{title}: {weakest}"] * bool(known), counts])
+            "{reference_length} words)".format(**values),
+            "CER {cer:.2%} with spaces, {cer_without_spaces:.2%} without".format(**values),
+        ]
+    else:
+        lines = [describe(values)]
+        known = sorted((score, name) for name, score in values.get("per_class", {}).items() if score is not None)
+        if known:
+            weakest = ", ".join(f"{name} {score:.3f}" for score, name in known[:WEAKEST])
+            lines.append(f"Weakest classes by {'LRAP' if 'lrap' in values else 'recall'}: {weakest}")
+    return "\n".join([*lines, scored_rows(values)])
+
+
+def scored_rows(values: dict[str, Any]) -> str:
+    """What goes under every score: the text rules, and which rows it came from."""
+    noun = next(name for name in ("clips", "images", "texts") if name in values)
+    text = f"{values[noun]} {noun} scored, {values['skipped']} skipped"
+    if "truncated" in values:
+        text += f", {values['truncated']} cut to the model's length"
+    text += f", from {values['data']}"
+    if values["split"]:
+        text += f" (split {values['split']})"
+    if "trained_on" in values:
+        text += f"; the model was trained on {values['trained_on']} of them, so this is no test score"
+    if "text_rules" in values:
+        text = f"Text rules: {values['text_rules']}\n{text}"
+    return text
 
 
 def findings(found: dict[str, Any]) -> str:
+    """What `check_data` returned."""
     noun = {"audio": "clips", "vision": "images", "text": "texts"}[found["modality"]]
     lines = [f"{found['usable']:,} usable {noun}" + (f", {found['hours']:,.2f} hours" if "hours" in found else "")]
     for name, values in found.items():
         title = name.replace("_", " ").capitalize()
         if name in ("speakers", "task") and values:
             lines.append(f"{title}: {str(values).replace('_', ' ')}")
+        elif name == "split" and values:
+            lines.append(f"{title}: {values}")
         elif isinstance(values, dict) and "median" in values and name != "labels":
             lines.append(f"{title}: " + "from {min:,.4g} to {max:,.5g}, median {median:,.4g}".format(**values))
         elif isinstance(values, dict) and values:
-            counts = [f"{value!r} ({count:,})" for value, count in values.items()]
-            shown = counts if len(counts) <= SHOWN else [*counts[: SHOWN // 2], "...", *counts[-SHOWN // 2 :]]
-            lines.append(f"{title}, {len(counts):,} in all: {', '.join(shown)}")
+            counts = ", ".join(f"{value!r} ({count:,})" for value, count in values.items())
+            lines.append(f"{title}, {len(values):,} in all: {counts}")
     lines.append(f"Duplicates: {sum(len(names) - 1 for names in found['duplicates']):,}")
     lines += [f"  {' = '.join(names)}" for names in found["duplicates"][:SHOWN]]
-    lines += ["  ... and more, which --json lists"] * (len(found["duplicates"]) > SHOWN)
+    if len(found["duplicates"]) > SHOWN:
+        lines.append("  ... and more, which --json lists")
     lines.append(f"Unusable rows: {len(found['unusable']):,}")
     return "\n".join(lines + ["  {name}: {reason}".format(**skip) for skip in found["unusable"]])
 
 
-def result(values: dict[str, Any]) -> str:
+def print_result(values: dict[str, Any], name: str | None) -> None:
+    """One prediction as a row, with the name of its input in front if there is one."""
+    cells = [] if name is None else [_cell(name)]
     if "labels" in values:
-        return "\t".join(f"{entry['label']} {entry['score']:.3f}" for entry in values["labels"])
-    if "score" in values:
-        return f"{values['score']:.2f}\t{values['text']}"
-    return values["text"] if "text" in values else " ".join(f"{x:.5g}" for x in values["embedding"])
+        cells += [_cell(f"{entry['label']} {entry['score']:.3f}") for entry in values["labels"]]
+    elif "embedding" in values:
+        cells.append(" ".join(f"{x:.5g}" for x in values["embedding"]))
+    else:
+        if "score" in values:
+            cells.append(f"{values['score']:.2f}")
+        cells.append(_cell(values["text"]) if cells else values["text"])  # alone, it is no table
+    print(*cells, sep="\t")
 
 
-def print_json(rows: Iterable[dict[str, Any]]) -> None:
+def print_json(values: dict[str, Any]) -> None:
+    """The bytes of a file name that are not UTF-8 become JSON's escapes."""
+    print(json.dumps(values, ensure_ascii=False).encode("utf-8", "backslashreplace").decode())
+
+
+def print_timed(file: str, rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> None:
+    """The words, lines or sounds of one recording."""
     for row in rows:
-        print(json.dumps(row, ensure_ascii=False))
-
-
-def print_rows(rows: Iterable[dict[str, Any]]) -> None:
-    """Words or sounds, with their times."""
-    for row in rows:
-        file, start, end, name, score = (row[column] for column in (WORD_COLUMNS if "word" in row else EVENT_COLUMNS))
+        start, end, name, score = (row[column] for column in columns[1:])
         print(_cell(file), start, end, _cell(name), "" if score is None else f"{score:.3f}", sep="\t")
 
 
 def _cell(text: str) -> str:
     """Stays one cell, and stays text in a spreadsheet."""
-    text = re.sub(r"[\t\r\n]", " ", text)
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@", '"')) else text

@@ -9,14 +9,42 @@ DATA = "a folder, a Parquet, WebDataset, CSV, TSV, JSON Lines or text file, a fa
 OVERRIDES = """Any value of the recipe is also a flag, such as --max_steps 2000, --learning_rate 1e-4,
 --batch_seconds 60, --eval_fraction 0.1, --text_column sentence or --report_to tensorboard.
 `hf-d2v recipes NAME` prints them all. The same command again resumes."""
+REPEATED = "{} is given more than once, but takes one value"
+
+
+class Once(argparse.Action):
+    """Stores a value, and refuses a second one, which argparse would take in its place."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        given = vars(namespace).setdefault("flags_given", {})
+        if given.setdefault(self.dest, values) != values:
+            parser.error(REPEATED.format(flag))
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(allow_abbrev=False, **kwargs)
+        self.register("action", None, Once)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"hf-d2v: error: {message}; see `{self.prog} --help`\n")
+
+
+def _boolean(word: str) -> bool:
+    if word.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"{word!r} is neither true nor false")
+    return word.lower() == "true"
+
+
+def _add_revision(command: Parser) -> None:
+    command.add_argument("--model_revision", metavar="NAME", help="a branch, tag or commit of a model on the Hub")
+
+
+def _add_channel(command: Parser) -> None:
+    command.add_argument("--channel", type=int, metavar="N", help="take one channel, counted from 0; default: a mix")
 
 
 def _add_columns(command: Parser, *roles: str) -> None:
@@ -24,20 +52,38 @@ def _add_columns(command: Parser, *roles: str) -> None:
         command.add_argument(f"--{role}_column", metavar="NAME")
 
 
-def _add_data_options(command: Parser, split: str) -> None:
-    command.add_argument("--split", help=f"default: {split}, where the data has splits")
+def _add_split_options(command: Parser, split: str) -> None:
+    command.add_argument("--split", help=f"default: {split}, where the data has splits; `all` takes every row")
     command.add_argument("--dataset_config", metavar="NAME")
+    command.add_argument("--dataset_revision", metavar="NAME", help="a branch, tag or commit of a Hub dataset")
+
+
+def _add_data_options(command: Parser, split: str) -> None:
+    _add_split_options(command, split)
     command.add_argument("--data_dir", metavar="DIR", help="where the files that a table lists are, if not beside it")
-    _add_columns(command, "audio", "image", "text", "text_pair", "label", "start", "end")
+    _add_channel(command)
+    _add_columns(command, "audio", "image", "text", "text_pair", "label", "start", "end", "channel")
 
 
 def _add_test_data(command: Parser, required: bool, split: str = "test") -> None:
     command.add_argument("--data", required=required, help=DATA)
     _add_data_options(command, split)
-    if split == "test":
-        command.add_argument(
-            "--max_skipped_fraction", type=float, default=0.25, metavar="SHARE", help="default: %(default)s"
-        )
+    command.add_argument("--max_skipped_fraction", type=float, metavar="SHARE", help="default: 0.25")
+    command.add_argument(
+        "--allow_training_rows", action="store_const", const=True, help="score rows that the model was trained on too"
+    )
+    command.add_argument(
+        "--text_case", choices=["keep", "lower", "upper"], help="default: the case that the model can write"
+    )
+    command.add_argument(
+        "--remove_punctuation",
+        type=_boolean,
+        nargs="?",
+        const=True,
+        metavar="true|false",
+        help="default: only the marks that the model cannot write",
+    )
+    command.add_argument("--language", metavar="TAG", help="for letter case, such as tr; default: the model's")
 
 
 def _add_decoding(command: Parser, tuning: bool = False) -> None:
@@ -51,14 +97,16 @@ def _add_decoding(command: Parser, tuning: bool = False) -> None:
         command.add_argument("--lm_weight", type=float, metavar="X")
         command.add_argument("--word_bonus", type=float, metavar="X")
         command.add_argument(
-            "--hotwords", type=lambda text: text.split(","), default=[], metavar="A,B", help="words to favour"
+            "--hotwords", type=lambda text: text.split(","), action="extend", metavar="A,B", help="words to favour"
         )
 
 
-def _add_output(command: Parser, objects: str) -> None:
+def _add_output(command: Parser, objects: str, lines: bool = False) -> None:
     forms = command.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help=f"print one JSON object {objects}")
     forms.add_argument("--format", choices=["srt", "vtt"], help="print subtitles")
+    if lines:
+        forms.add_argument("--lines", action="store_true", help="print each line's times and score, not each word's")
 
 
 def build() -> tuple[Parser, dict[str, Parser]]:
@@ -97,6 +145,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
 
     sub = command("evaluate", "score a model on transcribed or labelled data, by the metrics that suit its head")
     sub.add_argument("--model", required=True)
+    _add_revision(sub)
     _add_test_data(sub, required=True)
     _add_decoding(sub)
     sub.add_argument("--errors", metavar="FILE", help="write each utterance's aligned errors there, as JSON Lines")
@@ -104,22 +153,26 @@ def build() -> tuple[Parser, dict[str, Parser]]:
 
     sub = command("predict", "transcribe, classify or tag, or embed with a model that has no head")
     sub.add_argument("--model", required=True)
+    _add_revision(sub)
+    _add_channel(sub)
     sub.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="files or folders; for a text model, also the text itself"
     )
-    sub.add_argument("--top_k", type=int, default=5, metavar="N", help="how many labels to print; default: %(default)s")
+    sub.add_argument("--top_k", type=int, metavar="N", help="how many labels to print; default: 5")
     sub.add_argument("--timestamps", action="store_true", help="print when each word or sound occurs")
-    sub.add_argument("--threshold", type=float, default=0.5, metavar="SCORE", help="for sounds; default: %(default)s")
+    sub.add_argument("--threshold", type=float, metavar="SCORE", help="for sounds; default: 0.5")
     _add_columns(sub, "text", "text_pair")
     _add_decoding(sub)
-    sub.add_argument("--n_best", type=int, default=1, metavar="N", help="print so many transcripts, with their scores")
+    sub.add_argument("--n_best", type=int, metavar="N", help="print so many transcripts, with their scores")
     _add_output(sub, "for each input, or for each sound")
 
-    sub = command("align", "the time of each word of a known transcript")
+    sub = command("align", "the time of each word of a known transcript, and a score for each line")
     sub.add_argument("--model", required=True)
+    _add_revision(sub)
+    _add_channel(sub)
     sub.add_argument("audio", metavar="AUDIO")
     sub.add_argument("transcript", metavar="TRANSCRIPT", help="a text file, or the text itself")
-    _add_output(sub, "with the words")
+    _add_output(sub, "with the words and lines", lines=True)
 
     actions = command("lm", "build an n-gram language model, or tune its weights").add_subparsers(
         dest="action", required=True
@@ -130,7 +183,8 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub.add_argument("--order", type=int, default=3, help="default: %(default)s")
     sub.add_argument("--unit", choices=["word", "char"], help="default: word, or char for text without spaces")
     sub.add_argument("--model", help="rewrite the text as this recogniser's transcripts were")
-    sub.add_argument("--split")
+    _add_revision(sub)
+    _add_split_options(sub, "train")
     _add_columns(sub, "text")
     sub = actions.add_parser("tune", help="set the weights on validation data, and save them and the LM with the model")
     sub.add_argument("--model", required=True)
@@ -146,16 +200,19 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     sub.add_argument("source", metavar="SOURCE", help="a checkpoint file, a model folder or a Hub model")
     sub.add_argument("output_dir", metavar="DIR", help="a new folder")
     sub.add_argument("--tokenizer_name", metavar="NAME", help="for a text model that comes without one")
+    _add_revision(sub)
 
     sub = command("export", "write a model as a stock transformers model, or as ONNX")
     sub.add_argument("model", metavar="MODEL")
     sub.add_argument("output_dir", metavar="DIR", help="a new folder")
     sub.add_argument("--to", required=True, choices=["transformers", "onnx"])
+    _add_revision(sub)
 
     sub = command("push", "upload a model with its card and code to the Hub", "With --data, the card gets its scores.")
     sub.add_argument("model", metavar="MODEL")
     sub.add_argument("repo", metavar="REPO", help="name or owner/name")
-    sub.add_argument("--public", action="store_true", help="a new repository is private without this")
+    sub.add_argument("--public", action="store_true", help="make the repository public, or push to one that is")
+    sub.add_argument("--overwrite", action="store_true", help="replace a model that this folder did not push")
     _add_test_data(sub, required=False)
     return parser, commands.choices
 
@@ -172,19 +229,30 @@ def parse(words: list[str]) -> argparse.Namespace:
     if sub := commands.get(words[0] if words else ""):
         _refuse_misspelt(sub, words)
     arguments, extra = parser.parse_known_args(words)
-    values: dict[str, list[str]] = {}
-    for word in extra:
-        if arguments.command not in ("pretrain", "finetune") or not (values or word.startswith("--")):
-            commands[arguments.command].error(f"{word} is not understood")
+    sub = commands[arguments.command]
+    if extra and (arguments.command not in ("pretrain", "finetune") or not extra[0].startswith("--")):
+        sub.error(f"{extra[0]} is not understood")
+    arguments.overrides = _overrides(sub, extra)
+    if arguments.overrides and ("recipe" in arguments.overrides or words[1] != arguments.recipe):
+        sub.error("the recipe comes first, with no flag of its own")
+    return arguments
+
+
+def _overrides(command: Parser, words: list[str]) -> dict[str, str]:
+    """Each flag with the words that follow it. One that has none is switched on."""
+    flags: list[tuple[str, list[str]]] = []
+    for word in words:
         if word.startswith("--"):
             name, sign, value = word[2:].partition("=")
-            values[name] = [value] if sign else []
+            flags.append((name, [value] if sign else []))
         else:
-            values[name].append(word)
-    if values and ("recipe" in values or words[1] != arguments.recipe):
-        commands[arguments.command].error("the recipe comes first, with no flag of its own")
-    arguments.overrides = {name: " ".join(given) if given else "true" for name, given in values.items()}
-    return arguments
+            flags[-1][1].append(word)
+    overrides: dict[str, str] = {}
+    for name, given in flags:
+        value = " ".join(given) if given else "true"
+        if overrides.setdefault(name, value) != value:
+            command.error(REPEATED.format(f"--{name}"))
+    return overrides
 
 
 def _refuse_misspelt(command: Parser, words: list[str]) -> None:

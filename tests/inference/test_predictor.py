@@ -2,13 +2,15 @@ import json
 import shutil
 
 import numpy as np
+import pandas
 import pytest
 import transformers
-from helpers import each_kind, noise, small_config
+from helpers import each_kind, noise, small_config, small_model
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hf_d2v
+from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
 from hf_d2v.inference import windows
 from hf_d2v.inference.batching import in_batches
 from hf_d2v.models.pooling import window_starts
@@ -48,6 +50,44 @@ def test_an_encoder_gives_the_same_embedding_alone_and_in_company(pretrained):
     predictor, clips = hf_d2v.Predictor(pretrained), [clip.numpy() for clip in noise(9000, 10_000, 300)]
     for i, result in predictor.predict(clips):
         assert result["embedding"] == pytest.approx(predictor(clips[i])["embedding"], abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def text_encoder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("text-encoder")
+    tokenizer = train_tokenizer([["a fine film", "a dull plot"]], 300)
+    small_model("text-v2-tiny", "encoder", **vocabulary_fields(tokenizer)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return hf_d2v.Predictor(folder)
+
+
+def test_a_string_is_one_text_and_a_table_is_refused(text_encoder):
+    assert list(text_encoder.predict("a fine film")) == [(0, text_encoder("a fine film"))]
+    table = pandas.DataFrame({"text": ["a fine film", "a dull plot"]})
+    assert len(list(text_encoder.predict(table["text"]))) == 2
+    for sources in (table, table.to_dict("list"), table.assign(label=1).to_dict("records")):
+        with pytest.raises(hf_d2v.UserError, match=r"give one column|neither a text nor a pair"):
+            list(text_encoder.predict(sources))
+
+
+def test_a_pair_of_texts_is_a_tuple_and_not_a_list(text_encoder):
+    assert text_encoder(("a fine film", "a dull plot")) != text_encoder("a fine film")
+    with pytest.raises(hf_d2v.UserError, match="a list is not one input"):
+        text_encoder(["a fine film", "a dull plot"])
+
+
+def test_a_missing_text_does_not_cost_the_others(text_encoder):
+    failed = []
+    results = text_encoder.predict(["a film", float("nan"), "a plot"], lambda position, _: failed.append(position))
+    assert ([position for position, _ in results], failed) == ([0, 2], [1])
+
+
+def test_integer_samples_are_scaled(tmp_path):
+    hf_d2v.D2VAudioModel(small_config("mel", do_normalize=False)).save_pretrained(tmp_path)
+    predictor = hf_d2v.Predictor(tmp_path)
+    samples = np.random.default_rng(0).integers(-9000, 9000, 8000, np.int16)
+    ((_, result),) = predictor.predict(samples)
+    assert result["embedding"] == pytest.approx(predictor(samples / 2**15)["embedding"], abs=1e-4)
 
 
 def test_no_sound_gives_no_text(recogniser):

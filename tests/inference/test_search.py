@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import hf_d2v
-from hf_d2v.inference import alignment
 from hf_d2v.inference.prefix_search import prefix_search
+from hf_d2v.inference.viterbi import best_path
 from hf_d2v.models.ctc import summed_ctc_loss
 from hf_d2v.models.joint_search import CTCPrefixes
 
@@ -60,25 +60,14 @@ def test_beam_search_is_right_where_greedy_decoding_is_wrong():
 @given(lattices, blanks)
 def test_alignment_finds_the_likeliest_path(log_probs, blank):
     for labels, paths in enumerate_paths(log_probs, blank).items():
-        path = [blank if place < 0 else labels[place] for place in alignment.best_path(log_probs, labels, blank)]
+        path = [blank if place < 0 else labels[place] for place in best_path(log_probs, labels, blank)]
         assert tuple(label for label, _ in groupby(path) if label != blank) == labels
         assert math.exp(log_probs[range(len(path)), path].sum()) == pytest.approx(max(paths))
 
 
 def test_a_transcript_that_cannot_fit_is_refused():
-    with pytest.raises(hf_d2v.UserError, match="needs 3 frames, but the recording has only 2"):
-        alignment.best_path(np.zeros((2, 3)), [1, 1], 0)
-
-
-def test_a_band_finds_the_same_path_in_a_long_recording(monkeypatch):
-    rng = np.random.default_rng(0)
-    labels = rng.integers(1, 20, 600)
-    path = np.concatenate([[label] * rng.integers(1, 3) + [0] * rng.choice([1, 2, 40]) for label in labels])
-    log_probs = torch.tensor(rng.normal(size=(len(path), 20)) + 5 * np.eye(20)[path]).log_softmax(1).numpy()
-    exact = alignment.best_path(log_probs, labels.tolist(), 0)
-    monkeypatch.setattr(alignment, "MAX_CELLS", 0)
-    monkeypatch.setattr(alignment, "MIN_BAND", 100)
-    assert np.array_equal(alignment.best_path(log_probs, labels.tolist(), 0), exact)
+    with pytest.raises(hf_d2v.UserError, match="2 characters do not fit into 2 frames"):
+        best_path(np.zeros((2, 3)), [1, 1], 0)
 
 
 @given(lattices, st.lists(st.integers(1, 2), max_size=3))

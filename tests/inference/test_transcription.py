@@ -3,6 +3,7 @@ import json
 import math
 import re
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,14 +13,16 @@ import soundfile
 from helpers import SHARED, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
+from scripted import Scripted, run
 
 import hf_d2v
 from hf_d2v.data.vocabulary import Alphabet
 from hf_d2v.inference import kneser_ney, transcription
 from hf_d2v.inference.language_model import LanguageModel, LibrarySearch
 from hf_d2v.inference.subtitles import subtitles
-from hf_d2v_cli.main import main
+from hf_d2v.inference.words import text_of
 
+needs_lm = pytest.mark.skipif(not find_spec("ctc_beam_decoder"), reason="needs the lm extra")
 ALPHABET = Alphabet(hf_d2v.build_processor(["ABCEHLOT 你好号"]).tokenizer)
 CONFIG = SimpleNamespace(inputs_to_logits_ratio=320, sampling_rate=16_000, vocab_size=len(ALPHABET.characters))
 
@@ -43,6 +46,7 @@ def decode(log_probs, n_best=1, timestamps=False, **options):
     return transcription.Transcriber(CONFIG, ALPHABET, **options)([log_probs], n_best, timestamps)
 
 
+@needs_lm
 def test_a_kenlm_binary_decodes_as_its_arpa_file(tmp_path):
     """KenLM wrote `hello.kenlm` from this same model."""
     models = model_of(tmp_path, "HELLO A\nA CAT"), LanguageModel.open(Path(__file__).with_name("hello.kenlm"))
@@ -50,6 +54,7 @@ def test_a_kenlm_binary_decodes_as_its_arpa_file(tmp_path):
     assert got == expected and got["text"] == "A CAT"
 
 
+@needs_lm
 @given(st.lists(st.sampled_from([*"_CAT ", {"A": 0.5, "_": 0.5}, {"C": 0.3, " ": 0.7}]), min_size=1, max_size=25))
 def test_passing_over_idle_frames_changes_no_beam(frames):
     lm = LanguageModel.open(Path(__file__).with_name("hello.kenlm"))
@@ -63,7 +68,9 @@ def test_passing_over_idle_frames_changes_no_beam(frames):
     assert ALPHABET.spell(got[0][0]) in [beam[0] for beam in expected if beam[-1] > expected[0][-1] - 1e-4]
 
 
-@pytest.mark.parametrize("decoder", ["greedy", "beam", "words", "characters", "hotwords"])
+@pytest.mark.parametrize(
+    "decoder", ["greedy", "beam", *(pytest.param(name, marks=needs_lm) for name in ("words", "characters", "hotwords"))]
+)
 def test_every_decoder_keeps_doubled_letters_and_times_its_words(decoder, tmp_path):
     options = {"greedy": {}, "beam": {"num_beams": 8}, "hotwords": {"hotwords": ["cat"]}}.get(decoder)
     if options is None:
@@ -79,6 +86,7 @@ def test_every_decoder_keeps_doubled_letters_and_times_its_words(decoder, tmp_pa
     assert decode(heard(), **options) == {"text": ""}
 
 
+@needs_lm
 @pytest.mark.parametrize(
     ("text", "name"), [("A CAT\nA HAT", "lm.arpa"), ("a cat\na hat", "lm.arpa"), ("A CAT", "lm.ARPA.gz")]
 )
@@ -87,6 +95,7 @@ def test_a_word_model_in_any_case_mends_a_near_miss_and_allows_new_words(text, n
     assert [decode(doubtful)["text"], decode(doubtful, lm=lm)["text"]] == ["A COT BELT", "A CAT BELT"]
 
 
+@needs_lm
 def test_a_character_model_picks_between_near_ties_without_spaces(tmp_path):
     doubtful = heard("你", "_", {"号": 0.52, "好": 0.48})
     result = decode(doubtful, timestamps=True, lm=model_of(tmp_path, "你好\n你好\n号", order=2))
@@ -94,6 +103,7 @@ def test_a_character_model_picks_between_near_ties_without_spaces(tmp_path):
     assert [word["word"] for word in result["words"]] == ["你", "好"]
 
 
+@needs_lm
 def test_hot_words_and_n_best_lists():
     doubtful = heard({"B": 0.7, "C": 0.2, "H": 0.1}, *"AT")
     assert decode(doubtful, hotwords=["hat"])["text"] == "HAT"
@@ -107,6 +117,29 @@ def test_hot_words_and_n_best_lists():
     assert decode(doubtful, n_best=3)["n_best"] == expected
 
 
+@needs_lm
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: text.encode(),
+        lambda text: text.replace("\n", " \n").encode(),
+        lambda text: text.replace("\t", "  ").replace("=", " = ").encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: f"Made by another toolkit\n\n{text}".encode("utf-16"),
+        lambda text: gzip.compress(text.replace("\n", "\t\n").encode()),
+    ],
+    ids=["plain", "trailing spaces", "spaces for tabs", "Notepad", "PowerShell", "gzipped"],
+)
+def test_an_arpa_file_loads_quietly_however_it_is_spelled(respell, monkeypatch, tmp_path, capfd):
+    model = Scripted(monkeypatch, tmp_path / "model", "ACHT")
+    plain = model_of(tmp_path, "A CAT\nA HAT").path
+    (tmp_path / "other.arpa").write_bytes(respell(plain.read_text()))
+    command = "predict", "--model", model.folder, model.recording("A CAT"), "--n_best", 2, "--json", "--lm"
+    expected = run(capfd, *command, plain)[1]
+    assert run(capfd, *command, tmp_path / "other.arpa") == (0, expected, "")
+
+
+@needs_lm
 def test_a_wrong_language_model_is_explained(tmp_path):
     with pytest.raises(hf_d2v.UserError, match="cannot spell the words"):
         decode(heard("A"), lm=model_of(tmp_path, "добрый день"))
@@ -118,7 +151,8 @@ def test_a_wrong_language_model_is_explained(tmp_path):
         decode(heard("A"), lm=LanguageModel.open(tmp_path / "cut.arpa"))
 
 
-@given(st.text("AL_ ", max_size=200), st.integers(1, 9), st.sampled_from([{}, {"num_beams": 4}, {"hotwords": ["cot"]}]))
+@pytest.mark.parametrize("options", [{}, {"num_beams": 4}, pytest.param({"hotwords": ["cot"]}, marks=needs_lm)])
+@given(frames=st.text("AL_ ", max_size=200), blocks=st.integers(1, 9))
 def test_passages_lose_and_double_nothing(frames, blocks, options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transcription, "PASSAGE_SECONDS", 0.8)
@@ -126,24 +160,13 @@ def test_passages_lose_and_double_nothing(frames, blocks, options):
         result = transcription.Transcriber(CONFIG, ALPHABET, **options)(np.array_split(heard(*frames), blocks), 1, True)
     assert result["text"] == " ".join(re.sub(r"(.)\1+", r"\1", frames).replace("_", "").split())
     times = [time for word in result["words"] for time in (word["start"], word["end"])]
-    assert times == sorted(times) and "".join(word["word"] for word in result["words"]) == result["text"].replace(
-        " ", ""
-    )
-
-
-def test_alignment_keeps_the_words_as_typed(caplog):
-    words = transcription.Transcriber(CONFIG, ALPHABET).align([heard(*"_HEL_LO __CAT_")], "Hello, 42\ncat!")
-    assert [(word["word"], word["start"], word["end"]) for word in words] == [
-        ("Hello,", 0.02, 0.14),
-        ("42", 0.14, 0.14),
-        ("cat!", 0.2, 0.26),
-    ]
-    assert words[1]["confidence"] is None and "'42'" in caplog.text
+    assert times == sorted(times) and text_of(result["words"]) == result["text"]
 
 
 def test_subtitles_break_at_pauses_and_stay_text():
     times = [("<b>A&B", 0.5, 1), ("-->", 1.1, 1.2), ("你", 3661, 3661.2), ("好", 3661.2, 3661.5)]
     words = [dict(zip(("word", "start", "end"), row, strict=True)) for row in times]
+    words[-1]["space_before"] = ""
     assert subtitles(words, "vtt") == (
         "WEBVTT\n\n1\n00:00:00.500 --> 00:00:01.600\n&lt;b&gt;A&amp;B --&gt;\n\n"
         "2\n01:01:01.000 --> 01:01:01.900\n你好\n"
@@ -164,33 +187,35 @@ def test_a_built_model_is_a_distribution_after_every_history(sentences, order):
         assert sum(chance(history + word) for word in vocabulary) == pytest.approx(1, abs=1e-4)
 
 
+@needs_lm
 def test_the_commands_from_text_to_a_model_that_carries_its_lm(recogniser, four_clips, tmp_path, capsys, monkeypatch):
-    def run(*words):
-        capsys.readouterr()
-        main(list(map(str, words)))
-        return capsys.readouterr().out
+    def printed(*words):
+        status, out, err = run(capsys, *words)
+        assert status == 0, err
+        return out
 
     monkeypatch.chdir(tmp_path)
     shutil.copytree(recogniser, "model")
     clip, said = four_clips / "voice0_0.wav", (four_clips / "metadata.csv").read_text().splitlines()[1].split(",")[1]
-    run("lm", "build", four_clips / "metadata.csv", "lm.arpa.gz", "--model", "model")
+    printed("lm", "build", four_clips / "metadata.csv", "lm.arpa.gz", "--model", "model")
     assert gzip.decompress((tmp_path / "lm.arpa.gz").read_bytes()).startswith(b"\\data\\")
-    tuned = json.loads(run("lm", "tune", "--model", "model", "--data", four_clips, "--lm", "lm.arpa.gz", "--json"))
+    tuned = json.loads(printed("lm", "tune", "--model", "model", "--data", four_clips, "--lm", "lm.arpa.gz", "--json"))
+    assert (tuned["clips"], tuned["skipped"], tuned["trained_on"]) == (4, 0, 4) and "lower case" in tuned["text_rules"]
     hf_d2v.convert("model", "copy")
     assert (
         tuned["wer"] == 0
         and hf_d2v.Predictor("copy").lm.alpha == tuned["alpha"]
         and not hf_d2v.Predictor("copy", "none").lm
     )
-    assert run("predict", "--model", "copy", clip, "--n_best", 2).splitlines()[0].endswith(said)
-    assert run("predict", "--model", "copy", clip, "--format", "vtt").splitlines()[4] in said
+    assert printed("predict", "--model", "copy", clip, "--n_best", 2).splitlines()[0].endswith(said)
+    assert printed("predict", "--model", "copy", clip, "--format", "vtt").splitlines()[4] in said
 
-    timed = run("predict", "--model", "copy", clip, "--timestamps")
-    assert run("align", "--model", "copy", clip, said) == timed and len(timed.splitlines()) == 1 + len(said.split())
+    timed = printed("predict", "--model", "copy", clip, "--timestamps")
+    assert printed("align", "--model", "copy", clip, said) == timed and len(timed.splitlines()) == 1 + len(said.split())
     (tmp_path / "one.json").write_text(
         json.dumps([{"wav": clip.name, "text": f"{said} more", "speaker_id": 1}], indent=1)
     )
-    run("evaluate", "--model", "copy", "--data", "one.json", "--data_dir", four_clips, "--errors", "errors.jsonl")
+    printed("evaluate", "--model", "copy", "--data", "one.json", "--data_dir", four_clips, "--errors", "errors.jsonl")
     errors = json.loads((tmp_path / "errors.jsonl").read_text())
     assert errors["clip"].startswith("line 2") and errors["edits"][-1] == {
         "edit": "delete",

@@ -7,6 +7,7 @@ import numpy as np
 
 BATCH_SECONDS, BATCH_PATCHES, BATCH_TOKENS = 60, 2048, 2048
 READ_AHEAD = 10  # batches, among which to find arrays of like length
+MAX_OUTPUTS = 2**26  # log-probabilities that wait to be decoded
 Piece = tuple[Any, np.ndarray | None]  # a note that comes back with the output, and the array if there is one
 Network = Callable[[list[np.ndarray]], Sequence[Any]]
 
@@ -17,13 +18,21 @@ def numbers_in_batch(config: Any) -> int:
     return BATCH_SECONDS * config.sampling_rate if config.modality == "audio" else BATCH_TOKENS
 
 
-def in_batches(network: Network, pieces: Iterable[Piece], budget: int) -> Iterator[tuple[Any, Any]]:
+def batches_ahead(config: Any) -> int:
+    """How many batches a recogniser may run before their outputs are used. A large alphabet makes those large."""
+    outputs_of_batch = config.vocab_size * numbers_in_batch(config) // config.inputs_to_logits_ratio
+    return max(1, min(READ_AHEAD, MAX_OUTPUTS // outputs_of_batch))
+
+
+def in_batches(
+    network: Network, pieces: Iterable[Piece], budget: int, read_ahead: int = READ_AHEAD
+) -> Iterator[tuple[Any, Any]]:
     """A padded batch holds up to `budget` numbers, or one array that is larger."""
     held, total = [], 0
     for piece in pieces:
         held.append(piece)
         total += 0 if piece[1] is None else piece[1].size
-        if total >= READ_AHEAD * budget:
+        if total >= read_ahead * budget:
             yield from _run(network, held, budget)
             held, total = [], 0
     yield from _run(network, held, budget)

@@ -1,21 +1,26 @@
 """Builds an n-gram model with interpolated, modified Kneser-Ney smoothing (Chen and Goodman), as an ARPA file."""
 
 import gzip
+import logging
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from ..data.loading import list_rows
 from ..data.packing import chunks
-from ..data.vocabulary import TextRules
+from ..data.punctuation import UNSPACED
+from ..data.text_rules import TextRules
+from ..data.vocabulary import Alphabet
 from ..errors import UserError
 from ..files import staging
 from ..hub.loading import open_model
-from .alignment import UNSPACED
+from .scoring_rules import ScoringRules
 
+logger = logging.getLogger(__name__)
 Gram = tuple[str, ...]
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 
@@ -26,23 +31,26 @@ def build_lm(
     order: int = 3,
     unit: str | None = None,
     model: str | Path | None = None,
+    revision: str | None = None,
     **options: Any,
 ) -> None:
-    """`text` is any data with a text column, or a file of sentences. It is rewritten by the text rules of `model`."""
+    """`text` is any data with a text column, or a file of sentences.
+
+    It is rewritten as the recogniser `model`, at that `revision` on the Hub, would write it.
+    """
     output = Path(output).expanduser()
     if output.exists():
         raise UserError(f"{output} already exists; choose another name")
     if not 2 <= order <= 6 or unit not in (None, "word", "char"):
         raise UserError("order must be from 2 to 6, and unit word or char")
-    tokenizer = getattr(open_model(model).processor, "tokenizer", None) if model else None
-    rules = TextRules.of(tokenizer) if tokenizer else TextRules()
+    rules = _rules_of(model, revision)
     name, listing = list_rows(text, "text", **options)
+    for skip in listing.skipped:
+        logger.warning("Skipping %s: %s.", *skip)
     sample = "".join(next(chunks(listing.cells["text"]), []))
-    unit = unit or (
-        "char"
-        if 2 * len(re.findall(f"[{UNSPACED}]", sample)) > len(sample) and 10 * sample.count(" ") < len(sample)
-        else "word"
-    )
+    if unit is None:
+        is_unspaced = 2 * len(regex.findall(UNSPACED, sample)) > len(sample) and 10 * sample.count(" ") < len(sample)
+        unit = "char" if is_unspaced else "word"
     lines = (rules(line) for chunk in chunks(listing.cells["text"]) for line in chunk)
     counts = count_grams((line.split() if unit == "word" else list(line.replace(" ", "|")) for line in lines), order)
     if not counts[0]:
@@ -53,6 +61,17 @@ def build_lm(
         ) as file:
             file.writelines(arpa_lines(counts))
         (scratch / "lm").replace(output)
+
+
+def _rules_of(model: str | Path | None, revision: str | None) -> Callable[[str], str]:
+    if model is None:
+        if revision:
+            raise UserError("--model_revision needs --model")
+        return TextRules()
+    tokenizer = getattr(open_model(model, revision).processor, "tokenizer", None)
+    if tokenizer is None:
+        raise UserError(f"--model must be a recogniser with its tokenizer, and {model} is not")
+    return ScoringRules(Alphabet(tokenizer))
 
 
 def count_grams(sentences: Iterable[list[str]], order: int) -> list[Counter[Gram]]:

@@ -1,18 +1,23 @@
 """Chooses a language model's weights on validation data, and saves it with the recogniser."""
 
 import filecmp
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..data.casing import Case
 from ..errors import UserError
 from ..hub.stored import LM_FOLDER
 from ..metrics.edits import error_rates
 from .language_model import LanguageModel
 from .predictor import Predictor
+from .scoring import describe_rows
+from .scoring_rules import ScoringRules
 from .transcription import Transcriber
 
 GRID = {
@@ -20,45 +25,80 @@ GRID = {
     "beta": (-2.0, -1.0, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0),
     "unk_score_offset": (-10.0, -6.0, -3.0, -1.5, 0.0),
 }
+# From a point of the grid to those that are tried next. The first two weights tend to rise together.
+STEPS = [(0, 0, 0), *np.eye(3, dtype=int), *-np.eye(3, dtype=int), (2, 1, 0), (1, 1, 0), (-1, -1, 0)]
+Point = tuple[int, ...]  # an index for each weight
 
 
 def tune_lm(
-    model: str | Path, data: Any, lm: str | Path | None = None, num_beams: int | None = None, **options: Any
+    model: str | Path,
+    data: Any,
+    lm: str | Path | None = None,
+    num_beams: int | None = None,
+    *,
+    max_skipped_fraction: float = 0.25,
+    allow_training_rows: bool = False,
+    text_case: Case | None = None,
+    remove_punctuation: bool | None = None,
+    language: str | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Returns the weights with their scores. The acoustic model runs once, and only the search is repeated."""
+    """Returns the weights with their scores. The acoustic model runs once, and only the search is repeated.
+
+    The keyword arguments are those of `Predictor.evaluate`, and `options` those of `load_corpus`.
+    """
     folder = Path(model).expanduser() / LM_FOLDER
     if not folder.parent.is_dir():
         raise UserError(f"{model} is not a folder that the weights could be saved in; run `hf-d2v convert` on it first")
     predictor = Predictor(model, lm, num_beams)
-    if (start := predictor.lm) is None:
+    start = predictor.lm
+    if start is None:
         raise UserError(f"{model} has no language model; name one with --lm")
-    if folder.exists() and not filecmp.cmp(LanguageModel.open(folder).path, start.path, shallow=False):
+    if folder.exists() and not filecmp.cmp(LanguageModel.open(folder).path, start.file.readable, shallow=False):
         raise UserError(f"{folder} holds another language model; move it away first")
+
     corpus = predictor.load_corpus(data, **{"default_split": "validation"} | options)
-    corpus, cached = predictor.over_corpus(corpus, lambda outputs: np.concatenate(list(predictor.log_probs(outputs))))
-    references = [predictor.alphabet.rules(item.text) for item in corpus.items]
+    corpus = predictor.training_rows.screen(corpus, allow_training_rows)
+    rules = ScoringRules(predictor.alphabet, text_case, remove_punctuation, language)
+    rules.require_language(item.text for item in corpus.items)
+    corpus, cached = predictor.over_corpus(
+        corpus, lambda outputs: np.concatenate(list(predictor.log_probs(outputs))), max_skipped_fraction
+    )
+    references = [rules(item.text) for item in corpus.items]
 
     def rates(candidate: LanguageModel | None) -> dict[str, float]:
         transcribe = Transcriber(predictor.config, predictor.alphabet, num_beams if candidate else 1, candidate)
-        return error_rates([transcribe([log_probs])["text"] for log_probs in cached], references)
+        return error_rates([rules(transcribe([log_probs])["text"]) for log_probs in cached], references)
 
-    # Along the grid, to whichever neighbour is best, until none is better.
-    here = tuple(int(np.abs(np.array(values) - getattr(start, name)).argmin()) for name, values in GRID.items())
-    tried: dict[tuple[int, ...], tuple[tuple[float, float], LanguageModel, dict[str, float]]] = {}
-    with tqdm(desc="Tuning", unit="setting", leave=False, disable=None) as bar:
-        while True:
-            for step in [(0, 0, 0), *np.eye(3, dtype=int), *-np.eye(3, dtype=int), (2, 1, 0), (1, 1, 0), (-1, -1, 0)]:
-                place = tuple(np.clip(np.add(here, step), 0, [len(values) - 1 for values in GRID.values()]).tolist())
-                if place not in tried:
-                    weights: dict[str, Any] = {name: GRID[name][i] for name, i in zip(GRID, place, strict=True)}
-                    scores = rates(candidate := replace(start, **weights))
-                    # In a script without spaces, WER says little.
-                    tried[place] = (0 if start.over_characters else scores["wer"], scores["cer"]), candidate, scores
-                    bar.update()
-            if (best := min(tried, key=lambda place: tried[place][0])) == here:
-                break
-            here = best
-    _, tuned, scores = tried[here]
+    tuned, scores = _walk_grid(start, rates)
     tuned.save(folder)
+    weights = {name: getattr(tuned, name) for name in GRID}
     greedy = {f"greedy_{name}": rate for name, rate in rates(None).items()}
-    return {name: getattr(tuned, name) for name in GRID} | scores | greedy | {"clips": len(corpus)}
+    rows = describe_rows(corpus, predictor.training_rows)
+    return weights | scores | greedy | rows | {"text_rules": rules.describe()}
+
+
+def _walk_grid(
+    start: LanguageModel, rates: Callable[[LanguageModel], dict[str, float]]
+) -> tuple[LanguageModel, dict[str, float]]:
+    """Goes to whichever neighbour is best, until none is better."""
+    # In a script without spaces, WER says little.
+    ranked_by = ["cer"] if start.over_characters else ["wer", "cer"]
+    last = [len(values) - 1 for values in GRID.values()]
+
+    with tqdm(desc="Tuning", unit="setting", leave=False, disable=None) as bar:
+
+        @cache
+        def attempt(point: Point) -> tuple[LanguageModel, dict[str, float]]:
+            weights: dict[str, Any] = {name: GRID[name][i] for name, i in zip(GRID, point, strict=True)}
+            candidate = replace(start, **weights)
+            bar.update()
+            return candidate, rates(candidate)
+
+        here = tuple(int(np.abs(np.array(values) - getattr(start, name)).argmin()) for name, values in GRID.items())
+        while True:
+            neighbours = [tuple(np.clip(np.add(here, step), 0, last).tolist()) for step in STEPS]
+            best = min(neighbours, key=lambda point: [attempt(point)[1][name] for name in ranked_by])
+            if best == here:
+                return attempt(here)
+            here = best

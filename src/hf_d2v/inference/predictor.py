@@ -4,13 +4,15 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..data.casing import Case
+from ..data.cells import Segment
 from ..data.corpus import Corpus
 from ..data.label_cells import read_labels
 from ..data.labels import LabelSet
@@ -23,8 +25,13 @@ from ..models.pooling import pool_windows
 from .events import Events
 from .language_model import LanguageModel
 from .runner import OnError, Outputs, Runner
-from .scoring import score_labels, score_texts
+from .scoring import describe_rows, score_labels, score_texts
+from .scoring_rules import ScoringRules
+from .sources import as_many
+from .training_rows import TrainingRows
+from .transcript import Transcript
 from .transcription import Transcriber
+from .words import Word
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +40,7 @@ class Predictor(Runner):
     """A saved model, in fp32, on the GPU if there is one.
 
     A CTC model decodes with `lm`, or with its own language model unless `lm` is `"none"`, or else greedily.
+    `revision` is the branch, tag or commit of a model on the Hub.
     """
 
     def __init__(
@@ -43,8 +51,10 @@ class Predictor(Runner):
         hotwords: Sequence[str] = (),
         lm_weight: float | None = None,
         word_bonus: float | None = None,
+        revision: str | None = None,
     ) -> None:
-        super().__init__(model, saved := open_model(model), num_beams)
+        saved = open_model(model, revision)
+        super().__init__(model, saved, num_beams)
         if (self.head != "ctc" and (lm not in (None, "none") or hotwords)) or (
             num_beams is not None and (num_beams < 1 or not self.recognises)
         ):
@@ -66,7 +76,7 @@ class Predictor(Runner):
         self._load(saved)
 
     def __call__(self, source: Any, **options: Any) -> dict[str, Any]:
-        """The result for a recording, an image, a text or a pair of texts."""
+        """The result for a recording, an image, a text or a pair of texts. `options` are those of `predict`."""
         return next(self.predict([source], **options))[1]
 
     def predict(
@@ -77,12 +87,14 @@ class Predictor(Runner):
         timestamps: bool = False,
         threshold: float = 0.5,
         n_best: int = 1,
+        channel: int | None = None,
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         """The position and result of each source, in order. An unreadable one raises, or goes to `on_error`.
 
         A recogniser gives `text`, and on request `words` with their times and the `n_best` texts. A classifier gives
         the `top_k` `labels`, and with `timestamps` the `events` that reach `threshold`. A model with no head gives the
-        mean token as `embedding`. A result has `truncated` if a text was too long.
+        mean token as `embedding`. A result has `truncated` if a text was too long. `channel` picks one of each
+        recording, counted from 0.
         """
         is_tagger = self.head == "classifier" and self.config.modality == "audio" and self.labels.problem != REGRESSION
         if timestamps and not (is_tagger or self.recognises):
@@ -91,17 +103,31 @@ class Predictor(Runner):
             )
         if min(top_k, n_best) < 1 or not 0 <= threshold <= 1 or (n_best > 1 and self.head != "ctc"):
             raise UserError("top_k and n_best, which is for CTC, must be at least 1, and threshold from 0 to 1")
+        sources = self._on_channel(as_many(sources), channel)
         if self.recognises:
             return self.each(sources, partial(self._transcribe, n_best=n_best, timestamps=timestamps), on_error)
         classify = partial(self._classify, top_k=top_k, threshold=threshold if timestamps else None)
         return self.each(sources, classify if self.head == "classifier" else self._embed, on_error)
 
-    def align(self, audio: Any, transcript: str) -> list[dict[str, Any]]:
-        """The `word`, `start`, `end` and `confidence` of each word of a known text."""
+    def align(self, audio: Any, transcript: str, channel: int | None = None) -> list[Word]:
+        """The `word`, `start`, `end` and `confidence` of each word of a known text, with its `line` and `line_score`.
+
+        A word that is not spoken takes no time and has a confidence of 0. A text that is not the recording's raises.
+        """
         if self.head != "ctc":
             raise UserError(f"alignment needs a CTC model, and {self.name} is not one")
-        ((_, words),) = self.each([audio], lambda outputs: self.transcriber.align(self.log_probs(outputs), transcript))
+        known, frame_seconds = Transcript(transcript, self.alphabet), self.transcriber.frame_seconds
+        ((_, words),) = self.each(
+            self._on_channel([audio], channel), lambda outputs: known.align(self.log_probs(outputs), frame_seconds)
+        )
         return words
+
+    def _on_channel(self, sources: Iterable[Any], channel: int | None) -> Iterable[Any]:
+        if channel is None:
+            return sources
+        if self.config.modality != "audio" or channel < 0:
+            raise UserError("--channel is for models that take audio, and counts from 0")
+        return (Segment(source, channel=channel) for source in sources)
 
     def _transcribe(self, outputs: Outputs, **options: Any) -> dict[str, Any]:
         return self.transcriber(self.log_probs(outputs), **options)
@@ -141,25 +167,58 @@ class Predictor(Runner):
     def load_corpus(self, source: Any, **options: Any) -> Corpus:
         """The data to `evaluate` this model on: by default the test split, with transcripts or labels."""
         self._require_head()
-        needs = {"transcribed": self.recognises, "labelled": self.head == "classifier", "default_split": "test"}
-        return load_corpus(source, modality=self.config.modality, **needs | options)
+        defaults = {"transcribed": self.recognises, "labelled": self.head == "classifier", "default_split": "test"}
+        options = defaults | options
+        return load_corpus(source, modality=self.config.modality, **options)
 
     def _require_head(self) -> None:
         if self.head == "encoder":
             raise UserError(f"{self.name} has no head to score; run `hf-d2v finetune` on it first")
 
-    def evaluate(
-        self, corpus: Corpus, max_skipped_fraction: float = 0.25, errors: str | Path | None = None
-    ) -> dict[str, Any]:
-        """WER and CER under the model's own text rules, or the scores that suit its labels; None if undefined.
+    @cached_property
+    def training_rows(self) -> TrainingRows:
+        return TrainingRows(self.name)
 
-        `errors` is a new file for each utterance's aligned errors, as JSON Lines.
+    def evaluate(
+        self,
+        corpus: Corpus,
+        max_skipped_fraction: float = 0.25,
+        errors: str | Path | None = None,
+        *,
+        allow_training_rows: bool = False,
+        text_case: Case | None = None,
+        remove_punctuation: bool | None = None,
+        language: str | None = None,
+    ) -> dict[str, Any]:
+        """WER and CER, or the scores that suit the model's labels, and which rows they came from.
+
+        Args:
+            corpus: What `load_corpus` gave.
+            max_skipped_fraction: The share of the rows that may be unusable.
+            errors: A new file for each utterance's aligned errors, as JSON Lines.
+            allow_training_rows: Whether to score data that has rows which the model was trained on.
+            text_case: `keep`, `lower` or `upper`. By default, the case that the model can write.
+            remove_punctuation: By default, the marks that the model cannot write are removed.
+            language: A BCP 47 tag, for those two. By default, the model's own.
+
+        Returns:
+            The scores, None where one is undefined. With them come the counts of scored and `skipped` rows, `data`,
+            `split`, a recogniser's `text_rules`, and `trained_on` if any of the rows were.
         """
         self._require_head()
         if errors and (not self.recognises or Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise UserError(f"--errors is for recognisers, and {errors} must be a new file in a folder that exists")
+        if not self.recognises and (text_case, remove_punctuation, language) != (None, None, None):
+            raise UserError("--text_case, --remove_punctuation and --language are for recognisers")
+
+        corpus = self.training_rows.screen(corpus, allow_training_rows)
         if self.recognises:
+            rules = ScoringRules(self.alphabet, text_case, remove_punctuation, language)
+            rules.require_language(item.text for item in corpus.items)
             scored, results = self.over_corpus(corpus, self._transcribe, max_skipped_fraction)
-            return score_texts(scored, [result["text"] for result in results], self.alphabet.rules, errors)
-        corpus = self.labels.require_known(read_labels(corpus, self.labels.problem, self.labels.names))
-        return score_labels(*self.over_corpus(corpus, self._logits, max_skipped_fraction), self.labels)
+            scores = score_texts(scored, [result["text"] for result in results], rules, errors)
+        else:
+            corpus = self.labels.require_known(read_labels(corpus, self.labels.problem, self.labels.names))
+            scored, logits = self.over_corpus(corpus, self._logits, max_skipped_fraction)
+            scores = score_labels(scored, logits, self.labels)
+        return scores | describe_rows(scored, self.training_rows)

@@ -19,8 +19,9 @@ from ..errors import BadInput, UserError
 from ..hub.saved import SavedModel
 from ..models.registry import RECOGNISERS, model_classes
 from . import windows
-from .batching import Piece, in_batches, numbers_in_batch
+from .batching import READ_AHEAD, Piece, batches_ahead, in_batches, numbers_in_batch
 from .features import features
+from .sources import require_one, require_text
 
 OnError = Callable[[int, BadInput], None]
 Outputs = Iterator[tuple[Any, Any]]  # of one source: each piece's window, or whether its text was cut, and its output
@@ -35,6 +36,7 @@ class Runner:
         self.recognises = self.head in RECOGNISERS
         if (self.config.modality == "text" or self.recognises) and saved.processor is None:
             raise UserError(f"{name} has no tokenizer; save the one it was trained with there too")
+        self.reads_pairs = self.head == "classifier" and self.config.modality == "text" and self.config.reads_pairs
         self.inputs = inputs_for(self.config, saved.processor)
 
     def _load(self, saved: SavedModel) -> None:
@@ -58,9 +60,9 @@ class Runner:
                     raise note
                 yield note, output
 
-        for position, outputs in groupby(
-            in_batches(self._forward, pieces(), numbers_in_batch(self.config)), lambda output: output[0][0]
-        ):
+        read_ahead = batches_ahead(self.config) if self.recognises else READ_AHEAD
+        stream = in_batches(self._forward, pieces(), numbers_in_batch(self.config), read_ahead)
+        for position, outputs in groupby(stream, lambda output: output[0][0]):
             try:
                 result = combine(checked(outputs))
             except BadInput as error:
@@ -86,9 +88,11 @@ class Runner:
 
     def _cut(self, source: Any) -> Iterator[Piece]:
         config = self.config
+        require_one(source, self.reads_pairs)
         if config.modality == "vision":
             yield False, self.inputs.load(source)
         elif config.modality == "text":
+            require_text(source)
             if self.head == "classifier" and config.reads_pairs == isinstance(source, str):
                 raise UserError(
                     f"{self.name} was trained on {'pairs of texts' if config.reads_pairs else 'single texts'}"

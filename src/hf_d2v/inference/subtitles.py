@@ -1,54 +1,57 @@
 """Timed words as SRT or WebVTT."""
 
 import html
-import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
 
-from .alignment import UNSPACED
+from .words import Word, text_of
 
 MAX_CHARACTERS, MAX_SECONDS, PAUSE_SECONDS = 42, 6, 0.7  # each starts a new cue
 LINGER_SECONDS = 0.4  # CTC marks a character only briefly, so a cue stays a little longer
-Word = dict[str, Any]
+# SRT has no escapes, so what its players would read as a tag or a time line gets a look-alike.
+_SRT_LOOK_ALIKES = str.maketrans("<>{}", "‹›｛｝")
 
 
-def _text(words: list[Word]) -> str:
-    return re.sub(
-        f"(?<=[{UNSPACED}\u3000-\u303f\uff00-\uffef]) (?=[{UNSPACED}])", "", " ".join(word["word"] for word in words)
+def subtitles(words: Sequence[Word], form: str) -> str:
+    """`form` is `srt` or `vtt`. A passage of a transcript that was not spoken gets no cue."""
+    cues = [cue for cue in _cues(words) if not _is_unspoken(cue)]
+    blocks = ["WEBVTT\n"] if form == "vtt" else []
+    for number, cue in enumerate(cues, 1):
+        start, end = cue[0]["start"], cue[-1]["end"] + LINGER_SECONDS
+        if number < len(cues):
+            end = min(end, cues[number][0]["start"])
+        text = text_of(cue)
+        text = html.escape(text, quote=False) if form == "vtt" else text.translate(_SRT_LOOK_ALIKES)
+        blocks.append(f"{number}\n{_clock(start, form)} --> {_clock(end, form)}\n{text}\n")
+    return "\n".join(blocks)
+
+
+def _cues(words: Sequence[Word]) -> list[list[Word]]:
+    cues: list[list[Word]] = []
+    for word in words:
+        if cues and _belongs(word, cues[-1]):
+            cues[-1].append(word)
+        else:
+            cues.append([word])
+    return cues
+
+
+def _belongs(word: Word, cue: list[Word]) -> bool:
+    if word.get("line") != cue[-1].get("line"):
+        return False
+    if not any(map(str.isalnum, word["word"])):  # such as the question mark that French sets apart
+        return True
+    return (
+        word["start"] - cue[-1]["end"] <= PAUSE_SECONDS
+        and word["end"] - cue[0]["start"] <= MAX_SECONDS
+        and len(text_of([*cue, word])) <= MAX_CHARACTERS
     )
 
 
-def _cues(words: list[Word]) -> Iterator[list[Word]]:
-    cue: list[Word] = []
-    for word in words:
-        if cue and (
-            word["start"] - cue[-1]["end"] > PAUSE_SECONDS
-            or word["end"] - cue[0]["start"] > MAX_SECONDS
-            or len(_text([*cue, word])) > MAX_CHARACTERS
-        ):
-            yield cue
-            cue = []
-        cue.append(word)
-    yield from [cue] * bool(cue)
+def _is_unspoken(cue: list[Word]) -> bool:
+    return {word.get("confidence") for word in cue} - {None} == {0}
 
 
-def subtitles(words: list[Word], form: str) -> str:
-    """`form` is `srt` or `vtt`."""
-
-    def clock(seconds: float) -> str:
-        minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}".replace(
-            ".", "," if form == "srt" else "."
-        )
-
-    cues, blocks = list(_cues(words)), ["WEBVTT\n"] * (form == "vtt")
-    for number, cue in enumerate(cues, 1):
-        end = min([cue[-1]["end"] + LINGER_SECONDS, *(later[0]["start"] for later in cues[number : number + 1])])
-        # SRT has no escapes, so what its players would read as a tag or a time line gets a look-alike.
-        text = (
-            html.escape(_text(cue), quote=False)
-            if form == "vtt"
-            else _text(cue).translate(str.maketrans("<>{}", "‹›｛｝"))
-        )
-        blocks.append(f"{number}\n{clock(cue[0]['start'])} --> {clock(end)}\n{text}\n")
-    return "\n".join(blocks)
+def _clock(seconds: float, form: str) -> str:
+    whole, milliseconds = divmod(round(1000 * seconds), 1000)
+    separator = "," if form == "srt" else "."
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{separator}{milliseconds:03}"

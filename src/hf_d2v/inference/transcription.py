@@ -1,6 +1,5 @@
 """From a stream of CTC log-probabilities to text, alternatives and word times, in bounded memory."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice, product
 from typing import Any
@@ -8,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..data.vocabulary import Alphabet
-from ..errors import UserError
-from .alignment import WORD, label_spans, timed_word
+from .alignment import spans_on_path
 from .language_model import LanguageModel, LibrarySearch
 from .prefix_search import Hypothesis, prefix_search
+from .viterbi import best_path
+from .words import WORD, Word, timed_word
 
-logger = logging.getLogger(__name__)
 PASSAGE_SECONDS = 40  # a search starts afresh in a pause before this
 LM_BEAMS, N_BEST_BEAMS = 100, 16
 
@@ -36,13 +35,14 @@ class Transcriber:
 
     def __call__(self, stream: Iterable[np.ndarray], n_best: int = 1, timestamps: bool = False) -> dict[str, Any]:
         best: list[Hypothesis] = [([], 0.0)]
-        words: list[dict[str, Any]] = []
+        words: list[Word] = []
         for offset, log_probs in self._passages(stream):
             found, plain, space = self._search(log_probs, n_best), self._greedy(log_probs), [self.alphabet.space]
             # The library strips the spaces at a passage's ends, which part its words from its neighbours'.
             lead, trail = space * (plain[:1] == space), space * (plain[-1:] == space)
             if timestamps:
-                words += self._words(log_probs, found[0][0], offset)
+                after_space = bool(lead) or best[0][0][-1:] in ([], space)
+                words += self._words(log_probs, found[0][0], offset, after_space)
             pairs = sorted(product(best, found), key=lambda pair: -pair[0][1] - pair[1][1])[: 2 * n_best]
             best = [([*so_far, *lead, *labels, *trail], before + score) for (so_far, before), (labels, score) in pairs]
         scores: dict[str, float] = {}
@@ -82,34 +82,15 @@ class Transcriber:
         changes = half + 1 + np.flatnonzero(np.diff(labels[half:]))
         return int(max(gaps)[2] if gaps else changes.max(initial=half))
 
-    def _words(self, log_probs: np.ndarray, labels: list[int], offset: int) -> list[dict[str, Any]]:
-        spans, characters = label_spans(log_probs, labels, self.alphabet.blank), self.alphabet.characters
-        letters = "".join(characters[label][0] for label in labels)  # one for each label, even for a long one
-        return [
-            timed_word(self.alphabet.spell(labels[word]), spans[word], self.frame_seconds, offset)
-            for word in (slice(*match.span()) for match in WORD.finditer(letters))
-        ]
-
-    def align(self, stream: Iterable[np.ndarray], transcript: str) -> list[dict[str, Any]]:
-        """The words as they were typed. One that the model cannot spell takes no time, and has no confidence."""
-        labels: list[int] = []
-        places, matches = [], list(WORD.finditer(transcript))
-        for match in matches:
-            own = self.alphabet.spellable(match[0])
-            labels += [self.alphabet.space] * bool(own and labels and transcript[match.start() - 1].isspace())
-            places.append(slice(len(labels), len(labels) + len(own)))
-            labels += own
-        if not labels:
-            raise UserError("the transcript has no character that the model can spell")
-        spans, words = label_spans(np.concatenate(list(stream)), labels, self.alphabet.blank), list[dict[str, Any]]()
-        for match, place in zip(matches, places, strict=True):
-            now = words[-1]["end"] if words else round(spans[0].first * self.frame_seconds, 3)
-            untimed = {"word": match[0], "start": now, "end": now, "confidence": None}
-            words.append(timed_word(match[0], spans[place], self.frame_seconds) if spans[place] else untimed)
-        if lost := [
-            word["word"] for word in words if word["confidence"] is None and any(map(str.isalnum, word["word"]))
-        ]:
-            logger.warning(
-                "The model cannot spell %d word(s), such as %r; write them as they are spoken.", len(lost), lost[0]
-            )
+    def _words(self, log_probs: np.ndarray, labels: list[int], offset: int, after_space: bool) -> list[Word]:
+        """The timed words of one passage. `after_space` says whether a space parts it from the passage before."""
+        spans = list(spans_on_path(best_path(log_probs, labels, self.alphabet.blank), log_probs, labels).values())
+        # One for each label, even for a long one.
+        letters = "".join(self.alphabet.characters[label][0] for label in labels)
+        words = []
+        for match in WORD.finditer(letters):
+            place = slice(*match.span())
+            is_spaced = letters[place.start - 1] == " " if place.start else after_space
+            text = self.alphabet.spell(labels[place])
+            words.append(timed_word(text, spans[place], self.frame_seconds, offset, " " if is_spaced else ""))
         return words

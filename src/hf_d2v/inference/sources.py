@@ -1,0 +1,43 @@
+"""Checks that what a `Predictor` is given is what it is taken for: one input, or many."""
+
+import os
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+from torch import Tensor
+
+from ..errors import BadInput, UserError
+
+
+def as_many(sources: Any) -> Iterable[Any]:
+    """The inputs of `predict`. A text, a file, an image or a clip's samples is one input, and not a list of them."""
+    if isinstance(sources, str | bytes | os.PathLike | Image) or _is_samples(sources):
+        return [sources]
+    if isinstance(sources, Mapping) or hasattr(sources, "columns") or hasattr(sources, "column_names"):
+        raise UserError(
+            f'predict takes a list of inputs, not a {type(sources).__name__}; give one column, as in table["text"], '
+            "or zip two for pairs of texts"
+        )
+    return sources
+
+
+def _is_samples(source: Any) -> bool:
+    if isinstance(source, Tensor):
+        return source.ndim == 1
+    return isinstance(source, list | np.ndarray) and len(source) > 0 and isinstance(source[0], Number)
+
+
+def require_one(source: Any, reads_pairs: bool) -> None:
+    """Refuses a list of inputs where one is expected. Two texts are a pair only for a model that takes no other."""
+    if isinstance(source, list) and source and not (reads_pairs or _is_samples(source)):
+        raise UserError("a list is not one input; give it to `.predict`, or write a pair of texts as a tuple")
+
+
+def require_text(source: Any) -> None:
+    """Raises `BadInput` unless `source` is a text or a pair of texts."""
+    is_pair = isinstance(source, tuple | list | np.ndarray) and len(source) == 2
+    if not all(isinstance(text, str) for text in (source if is_pair else [source])):
+        raise BadInput(f"{source!r:.60} is neither a text nor a pair of texts")
