@@ -4,6 +4,7 @@ import ast
 from typing import Any
 
 from ..errors import UserError
+from . import eat
 from .foreign_settings import ForeignSettings
 
 WAVEFORM_SPEC = "[(512, 10, 5)] + [(512, 3, 2)] * 4 + [(512, 2, 2)] * 2"
@@ -151,6 +152,8 @@ def translate(cfg: dict[str, Any]) -> tuple[str, Fields, int, set[str]]:
     if kind == "data2vec_multi":
         section = str(model.pop("supported_modality", None) or "audio").lower()
         modality, own = section.replace("image", "vision"), dict(model.pop("modalities")[section])
+        if eat.is_eat(own):
+            modality = "audio"
         decoder = own.pop("decoder", None) or {}
         own.pop("end_drop_path_rate", None)  # the prenet's
         settings = ForeignSettings(model | own | decoder)
@@ -176,11 +179,12 @@ def translate(cfg: dict[str, Any]) -> tuple[str, Fields, int, set[str]]:
         "ema_anneal_end_step": settings.get("ema_anneal_end_step", settings.get("max_update", 400_000)),
         "loss_scale": fields["loss_scale"] if (fields["loss_scale"] or 0) > 0 else None,
     }
-    if modality == "audio":
+    is_eat = eat.is_eat(settings.values)
+    if modality == "audio" and not is_eat:
         fields |= {"sampling_rate": task.get("sample_rate", 16_000), "do_normalize": task.get("normalize", True)}
     if head is None:
         return modality, fields, prenet, settings.unread()
-    fields |= _fine_tuned(head, modality)
+    fields |= eat.head_fields(head) if is_eat else _fine_tuned(head, modality)
     return modality, fields, prenet, (settings.unread() | head.unread()) - head.read
 
 
@@ -255,6 +259,9 @@ def _version_2(settings: ForeignSettings, modality: str, prenet: int, batch_size
         # fairseq sums this loss over one device's rows, where we take their mean.
         "cls_loss_weight": get("cls_loss", 0.0) * batch_size * fields["num_views"] * (fields["num_class_tokens"] > 0),
     }
+    if eat.is_eat(settings.values):
+        settings.require({"use_alibi_encoder": False, "fixed_positions": True, "utterance_level": False})
+        return fields | eat.FRONT_END | {"patch_size": get("patch_size", 16)}
     if modality == "audio":
         if alibi := get("use_alibi_encoder", False):
             settings.require({"num_alibi_heads": fields["num_attention_heads"]})

@@ -14,6 +14,7 @@ from ..files import read_text
 from ..models.classification import MULTI, SINGLE
 from ..models.registry import CONFIGS
 from ..recipes import load_recipe
+from . import eat
 from .assembly import Tensors, assemble, rename
 from .fairseq_config import translate
 from .foreign_settings import ForeignSettings
@@ -34,6 +35,7 @@ def read_fairseq(
     weights = rename(
         {name: x for name, x in student.items() if name not in left_out}, FAIRSEQ, FAIRSEQ_WRAPPERS, prenet
     )
+    weights |= eat.rescaled_patch_embedding(checkpoint["cfg"]["model"], weights)
     state = checkpoint.get("task_state") or {}
 
     if modality == "text":
@@ -122,7 +124,7 @@ def read_eat(stored: Stored, values: dict[str, Any]) -> SavedModel:
     }
     if isinstance(head := weights.get("classifier.weight"), Tensor):
         problem = MULTI if len(head) == 527 else SINGLE  # AudioSet's tags, or the classes of another set
-        seconds = get("img_size", [1024])[0] / 100
+        seconds = get("img_size", [1024])[0] / eat.FRAMES_PER_SECOND
         fields |= {"pooling": "cls", "num_labels": len(head), "problem_type": problem, "window_seconds": seconds}
     config = CONFIGS["audio"](**fields)
     return assemble(stored, "an EAT model", config, weights, lambda: None, unread=settings.unread())
