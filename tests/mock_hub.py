@@ -2,10 +2,15 @@
 
 import base64
 import hashlib
+import io
 import json
+import multiprocessing
 import os
 import re
+import sys
 import threading
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlparse
 
@@ -13,13 +18,16 @@ from urllib.parse import parse_qs, unquote, urlparse
 class MockHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
+        self.reset()
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def reset(self):
         self.repos, self.private, self.refusals = {}, {}, 0  # files by repository; commits still to be refused
         self.broken = set()  # files that are listed but cannot be fetched
         self.gated = set()  # repositories whose files are listed but need their owner's consent
         self.revisions = {}  # files by repository and tag, beside those of `main`
         self.may_write = True  # of the token
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
@@ -125,3 +133,31 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Client(ProcessPoolExecutor):
+    """One process that knows only the mock Hub. huggingface_hub reads its address on import, so tests cannot."""
+
+    def __init__(self, hub, home):
+        environment = dict(hub.environment(home))
+        super().__init__(1, multiprocessing.get_context("spawn"), set_environment, (environment,))
+
+    def __call__(self, *words):
+        """Runs an hf-d2v command there, and returns its exit status and stderr."""
+        return self.submit(run_command, list(map(str, words))).result(timeout=200)
+
+
+def set_environment(environment):
+    assert "huggingface_hub" not in sys.modules
+    os.environ.update(environment)
+
+
+def run_command(words):
+    from hf_d2v_cli.main import main
+
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
+        try:
+            main(words)
+        except SystemExit as stop:
+            return stop.code, errors.getvalue()
+    return 0, errors.getvalue()

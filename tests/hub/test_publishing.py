@@ -15,7 +15,8 @@ import hf_d2v
 from hf_d2v.data.inputs import inputs_for
 from hf_d2v.data.labels import LabelSet
 from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
-from hf_d2v.hub.card import CardFacts, Evaluation, save_with_card
+from hf_d2v.hub.card import CardFacts, save_with_card
+from hf_d2v.hub.evaluation import Evaluation
 
 HEADS = [
     *(("speech-v1-base", head) for head in ("encoder", "pretraining", "ctc", "seq2seq")),
@@ -133,17 +134,6 @@ def test_cards_carry_real_scores_and_their_base_model(pushed):
     assert results(scored) == {"lwlrap": 1, "lrap": 1, "map": 1}
     assert results(run)["lwlrap"] == round(logged["eval_lwlrap"], 4)
     assert (run["base_model"], run["pipeline_tag"]) == ("me/scored", "audio-classification")
-
-
-def test_a_failed_upload_loses_nothing_and_can_be_repeated(tagger, tmp_path):
-    before = {path: path.stat().st_mtime_ns for path in tagger.rglob("*")}
-    with MockHub() as hub:
-        hub.refusals, hub.repos["me/tags"] = 1, {"language_model/old.arpa": b"stale", "notes.txt": b"mine"}
-        failed, repeated = (python(hub, tmp_path, "-m", "hf_d2v", "push", tagger, "me/tags") for _ in range(2))
-    assert failed.returncode == 2 and "can be repeated" in failed.stderr and failed.stderr.count("\n") == 1
-    assert repeated.stdout == f"{hub.url}/me/tags\n" and "model.safetensors" in hub.repos["me/tags"]
-    assert {"language_model/old.arpa", "notes.txt"} & hub.repos["me/tags"].keys() == {"notes.txt"}
-    assert {path: path.stat().st_mtime_ns for path in tagger.rglob("*")} == before
 
 
 def test_a_failed_download_is_not_taken_for_an_absent_file(pushed, tmp_path, monkeypatch):

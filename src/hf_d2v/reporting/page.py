@@ -15,10 +15,10 @@ from .verdict import Verdict, in_words, verdict
 MARK = '<meta name="generator" content="hf-d2v report">'
 TITLES = {
     "loss": "Loss",
-    "eval_loss": "Validation loss",
+    "eval_loss": "Held-out loss",
     r"probe_(\w+)": r"Probe \1",
     "effective_rank": "Effective rank of the features",
-    "eval_(wer|cer|accuracy|lwlrap|map|pearsonr|blank_share)": r"Validation \1",
+    "eval_(wer|cer|accuracy|lwlrap|map|pearsonr|blank_share)": r"Held-out \1",
     "eval_train_(wer|cer|accuracy|lwlrap|map|pearsonr|blank_share)": r"Training \1",
     "target_std": "Spread of the targets",
     "prediction_std": "Spread of the predictions",

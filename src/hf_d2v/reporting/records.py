@@ -34,6 +34,10 @@ class RunRecords:
     def step(self) -> int:
         return self.log[-1]["step"] if self.log else 0
 
+    def scored_on(self, prefix: str) -> str:
+        """The rows and text rules behind the logged scores of that prefix: `eval`, `eval_train` or `probe`."""
+        return self.record.get("scored_on", {}).get(prefix, "rows that this run did not record")
+
     def curve(self, field: str) -> list[tuple[int, float]]:
         lines = [{"step": 0, **self.record.get("probe_at_start", {})}, *self.log]
         return [

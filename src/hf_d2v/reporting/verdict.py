@@ -10,6 +10,7 @@ from .records import RunRecords
 
 HEALTHY, DOUBTFUL, FAILED = LEVELS = ("healthy", "doubtful", "failed")
 SCORE = re.compile(r"(probe|eval|eval_train)_(wer|cer|accuracy|lwlrap|pearsonr)")
+SCORE_TITLES = {"eval": "The held-out scores", "eval_train": "The training scores", "probe": "The probe's scores"}
 MIN_RANK, MOST_CER = 3, 0.7
 FALLEN = 0.2  # of its peak. A spread that is below this and has not reached its minimum may be on its way there
 
@@ -72,7 +73,7 @@ def _scores(run: RunRecords) -> Iterator[tuple[str, str]]:
         best = (min if metric in ("wer", "cer") else max)(curve, key=lambda point: point[1])
         (_, first), (_, last) = curve[0], curve[-1]
         if source != "probe":
-            part = "validation data" if source == "eval" else "a few training examples"
+            part = "held-out data" if source == "eval" else "a few training examples"
             yield HEALTHY, f"Its best {in_words(metric)} on {part} is {best[1]:.3f}, at step {best[0]:,}."
             if metric == "cer" and best[1] > MOST_CER:
                 yield DOUBTFUL, "It gets most characters wrong; it needs more steps or more data."
@@ -83,5 +84,8 @@ def _scores(run: RunRecords) -> Iterator[tuple[str, str]]:
                 HEALTHY if gain > 0 else DOUBTFUL,
                 f"The probe's {in_words(metric)} went from {first:.3f} to {last:.3f}.{note}",
             )
+    for prefix, title in SCORE_TITLES.items():
+        if any(name.rpartition("_")[0] == prefix for name in scores) or run.curve(f"{prefix}_loss"):
+            yield HEALTHY, f"{title} are of {run.scored_on(prefix)}."
     if run.curve("target_std") and not scores:
         yield HEALTHY, "Whether its features are improving is not known; add --probe_data."
