@@ -11,8 +11,8 @@ import yaml
 from helpers import read_log
 
 import hf_d2v
+from hf_d2v import locks
 from hf_d2v.errors import RunStopped, UserError
-from hf_d2v.training import folder_lock
 from hf_d2v.training.health import HealthMonitor
 from hf_d2v.training.progress import Progress
 
@@ -80,7 +80,7 @@ def without_flock(monkeypatch):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
     monkeypatch.setattr(fcntl, "flock", flock)
-    monkeypatch.setattr(folder_lock, "BEAT_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.05)
 
 
 def test_without_flock_a_killed_runs_lock_gives_way(recipes, speech, tmp_path, without_flock):

@@ -13,9 +13,9 @@ from ..errors import RunStopped, UserError
 from ..files import append_json, checksum, flush, read_json_lines, staging, write_text
 from ..hub.card import CardFacts, save_with_card
 from ..hub.evaluation import Evaluation
+from ..locks import HeartbeatLock, SystemLock, lock_at
 from ..recipes.settings import MAY_CHANGE, Settings
 from .checkpoints import Checkpoints
-from .folder_lock import HeartbeatLock, SystemLock, lock_for
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class RunFolder:
         return record, step
 
     def _hold(self) -> None:
-        lock = lock_for(self.path)
+        lock = lock_at(self.path / ".lock")
         if not lock.acquire():
             raise UserError(f"another run is writing to {self.path}; wait for it or choose another --output_dir")
         self._lock = lock

@@ -1,4 +1,4 @@
-"""Keeps two runs out of one folder, without shutting out a run that follows a killed one."""
+"""Locks between processes that a killed holder never leaves shut, on any file system."""
 
 import logging
 import sys
@@ -6,21 +6,35 @@ import tempfile
 import threading
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 logger = logging.getLogger(__name__)
+RETRY_SECONDS = 0.05
 BEAT_SECONDS = 3.0
 SILENT_BEATS = 10  # after which the holder is taken for dead
 
 
-def lock_for(folder: Path) -> "SystemLock | HeartbeatLock":
-    """The lock that suits the folder's file system. It is not yet held."""
-    kind = SystemLock if _has_system_locks(folder) else HeartbeatLock
-    return kind(folder / ".lock")
+def lock_at(path: Path) -> "SystemLock | HeartbeatLock":
+    """The lock that suits the file system of `path`, whose folder must exist. It is not yet held."""
+    return SystemLock(path) if _has_system_locks(path.parent) else HeartbeatLock(path)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Holds the lock at `path`, after waiting for as long as another process has it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = lock_at(path)
+    while not lock.acquire():
+        time.sleep(RETRY_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _has_system_locks(folder: Path) -> bool:
@@ -69,11 +83,11 @@ class HeartbeatLock:
 
     def acquire(self) -> bool:
         try:
-            self.path.touch(exist_ok=False)
+            with self.path.open("x") as file:
+                file.write(self._owner)
         except FileExistsError:
-            if self._is_beating():
+            if not self._take_over():
                 return False
-        self.path.write_text(self._owner)
         self._thread.start()
         return True
 
@@ -95,14 +109,18 @@ class HeartbeatLock:
         except FileNotFoundError:
             return ""
 
-    def _is_beating(self) -> bool:
-        logger.info("Waiting up to %.0f s to see whether %s is still held.", SILENT_BEATS * BEAT_SECONDS, self.path)
+    def _take_over(self) -> bool:
+        """Whether the holder stayed silent, and the lock is now this one's."""
         first = self._read()
-        for _ in range(SILENT_BEATS):
+        for beat in range(SILENT_BEATS):
             time.sleep(BEAT_SECONDS)
-            if self._read() != first:
-                return True
-        return False
+            if self._read() != first or not self.path.exists():
+                return False
+            if beat == 1:
+                logger.info("Waiting %.0f s to be sure that %s is stale.", SILENT_BEATS * BEAT_SECONDS, self.path)
+        self.path.write_text(self._owner)
+        time.sleep(BEAT_SECONDS)  # of several that waited, the last to write wins
+        return self.is_held
 
     def _beat(self) -> None:
         for beat in count():
