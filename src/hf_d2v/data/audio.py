@@ -1,30 +1,38 @@
 """Audio in any container, rate and channel count, as mono float32 at the model's rate."""
 
 import math
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from ..errors import BadInput
-from .cells import Segment, explained, open_cell
+from . import decoding
+from .blocks import Block, cut
+from .cells import Measurement, Segment, explained, open_cell
+from .checksums import AudioChecksum
 
 SUFFIXES = {
-    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".sph", ".au", ".caf", ".w64"),
-    *(".m4a", ".mp4", ".aac", ".webm", ".wma", ".amr"),
+    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".sph", ".au", ".caf"),
+    *(".flac", ".wv", ".ape", ".ogg", ".oga", ".opus", ".spx", ".mp3", ".mp2", ".aac", ".wma"),
+    *(".m4a", ".m4b", ".mp4", ".3gp", ".3ga", ".webm", ".mka", ".amr", ".awb", ".gsm"),
 }
-BLOCK = 2**20  # samples decoded at once
-MAX_HOURS = 48  # of one recording
-Blocks = Iterator[tuple[np.ndarray, int]]  # `[samples, channels]` and their rate
+OPPOSED = -0.3  # the correlation below which a channel counts as wired the other way round
 
 
 def load_audio(
     source: Any, sampling_rate: int = 16_000, start: float = 0, seconds: float | None = None, channel: int | None = None
 ) -> np.ndarray:
-    """Decodes `source`, or `seconds` of it from `start`.
+    """Decodes a recording to mono float32 samples, or raises a `UserError` with the reason why it cannot.
 
-    `source` is a path, a file's bytes, a mono array at `sampling_rate`, or a cell of a `datasets` audio column.
+    Args:
+        source: A path, a file's bytes, a cell of a `datasets` audio column, or a mono array at `sampling_rate`.
+            An array of 8-, 16- or 32-bit integers is scaled to the range from -1 to 1.
+        sampling_rate: The rate of the result, in Hz.
+        start: Where to begin, in seconds.
+        seconds: How much to decode. By default, all the rest.
+        channel: The one channel to take, counted from 0. By default they are all mixed.
     """
     blocks = list(stream_audio(source, sampling_rate, start, seconds, channel))
     return blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, np.float32), *blocks])
@@ -33,46 +41,32 @@ def load_audio(
 def stream_audio(
     source: Any, sampling_rate: int, start: float = 0, seconds: float | None = None, channel: int | None = None
 ) -> Iterator[np.ndarray]:
-    """The same samples a block at a time, so that memory does not grow with the recording."""
-    seconds = math.inf if seconds is None else seconds
-    if isinstance(source, Segment):
-        channel = source.channel if channel is None else channel
-        source, start, seconds = source.source, source.start + start, min(seconds, source.seconds - start)
-    if isinstance(source, np.ndarray | list):
-        source = {"array": source, "sampling_rate": sampling_rate}
-    elif hasattr(source, "get_all_samples"):  # what `datasets` gives where torchcodec is installed
-        source = {name: source[name] for name in ("array", "sampling_rate")}
-    resampler = None
+    """The same samples as `load_audio`, a block at a time, so that memory does not grow with the recording."""
+    wanted = Segment(source, start, math.inf if seconds is None else seconds, channel).flattened()
+    with explained(wanted, "audio"):
+        if not (wanted.start >= 0 and wanted.seconds >= 0):
+            raise BadInput("the start and the length to read cannot be negative")
+        for rate, blocks in groupby(_blocks(wanted, sampling_rate), lambda block: block.rate):
+            mono = _mono((_as_float(block.samples) for block in blocks), wanted.channel)
+            yield from mono if rate == sampling_rate else _resampled(mono, rate, sampling_rate)
+
+
+def measure_audio(source: Any) -> Measurement:
+    """The decoded length, stored format and checksum of a cell of a table."""
     with explained(source, "audio"):
-        for block, rate in _decode(source, start, seconds):
-            if not np.isfinite(block).all():
-                raise BadInput("its samples are not all finite numbers")
-            block = block if channel is None else block[:, [channel]]
-            mono = block.mean(1) if block.shape[1] > 1 else block[:, 0]
-            if rate != sampling_rate:
-                import soxr
-
-                resampler = resampler or soxr.ResampleStream(rate, sampling_rate, 1)
-            yield resampler.resample_chunk(mono) if resampler else mono
-        if resampler:
-            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+        array = _as_array(source, 16_000)
+        if array is None:
+            with open_cell(source, "audio") as file:
+                return decoding.measure(file)
+        samples = np.ascontiguousarray(_as_float(array.samples))
+        checksum = AudioChecksum()
+        checksum.update(samples.data)
+        return Measurement(checksum.value(), array.seconds, array.rate, len(samples), True)
 
 
-def duration(source: Any) -> float:
-    """In seconds, from the header if that has it."""
-    with explained(source, "audio"):
-        if not _is_decoded(source) and (file := _open(source)) is not None:
-            with file:
-                return file.frames / file.samplerate
-        return math.fsum(len(block) / rate for block, rate in _decode(source, 0, math.inf))
-
-
-def stored_format(source: Any) -> tuple[int, int]:
-    """Its own rate, and its count of channels."""
-    with explained(source, "audio"):
-        for block, rate in _decode(source, 0, 0.01):
-            return rate, block.shape[1]
-        raise BadInput("no samples")
+def check_channel(channel: int, count: int) -> None:
+    if not 0 <= channel < count:
+        raise BadInput(f"it has no channel {channel}, since it has {count} and they are counted from 0")
 
 
 def change_speed(samples: np.ndarray, speed: float) -> np.ndarray:
@@ -85,80 +79,73 @@ def standardise(samples: np.ndarray) -> np.ndarray:
     return (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7) if len(samples) else samples
 
 
-def _is_decoded(source: Any) -> bool:
-    return isinstance(source, Mapping) and source.get("array") is not None
+def _blocks(wanted: Segment, array_rate: int) -> Iterator[Block]:
+    array = _as_array(wanted.source, array_rate)
+    if array is not None:
+        yield from cut([array], wanted.start, wanted.seconds)
+        return
+    with open_cell(wanted.source, "audio") as file:
+        yield from decoding.decode(file, wanted.start, wanted.seconds, wanted.seekable)
 
 
-def _open(source: Any) -> Any:
-    """None for what libsndfile cannot read: other containers, and streams whose header has no length."""
-    import soundfile
-
-    try:
-        file = soundfile.SoundFile(open_cell(source, "audio"))
-    except soundfile.LibsndfileError:
+def _as_array(source: Any, rate: int) -> Block | None:
+    """The samples of a source that is decoded already, or None for a file. A bare array is taken to be at `rate`."""
+    if hasattr(source, "get_all_samples"):  # what `datasets` gives where torchcodec is installed
+        decoded = source.get_all_samples()
+        return Block(np.asarray(decoded.data), decoded.sample_rate)
+    if isinstance(source, Mapping) and source.get("array") is not None:
+        source, rate = source["array"], source.get("sampling_rate") or 0
+        if rate <= 0:
+            raise BadInput("its array has no sampling_rate")
+    elif not isinstance(source, np.ndarray | list):
         return None
-    if file.frames >= 2**62:
-        return file.close()
-    _check_length(file.frames / file.samplerate)
-    return file
+    samples = np.asarray(source)
+    if samples.ndim != 1:
+        raise BadInput(f"an array must be mono, not of shape {list(samples.shape)}")
+    return Block(samples[None], rate)
 
 
-def _check_length(seconds: float) -> None:
-    if seconds > 3600 * MAX_HOURS:
-        raise BadInput(f"it is longer than {MAX_HOURS} hours")
+def _as_float(samples: np.ndarray) -> np.ndarray:
+    """Integers are scaled by the range of their type, in which unsigned ones have their silence in the middle."""
+    kind, bits = samples.dtype.kind, 8 * samples.dtype.itemsize
+    if kind in "iu" and bits <= 32:
+        scaled = samples.astype(np.float32, order="C")
+        scaled *= 2.0 ** (1 - bits)
+        return scaled - 1 if kind == "u" else scaled
+    if kind in "iu" and np.abs(samples).max(initial=0) > 1:
+        raise BadInput("its samples are whole numbers of unknown range; give them as int16, int32 or floats")
+    if kind not in "iuf" or not np.isfinite(samples).all():
+        raise BadInput("its samples are not all finite numbers")
+    return np.require(samples, np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
-def _decode(source: Any, start: float, seconds: float) -> Blocks:
-    if _is_decoded(source):
-        samples = np.asarray(source["array"], dtype=np.float32)
-        if samples.ndim != 1:
-            raise BadInput(f"an array must be mono, not of shape {list(samples.shape)}")
-        return _cut(iter([(samples[:, None], source["sampling_rate"])]), start, seconds)
-    if (file := _open(source)) is None:
-        return _decode_with_ffmpeg(open_cell(source, "audio"), start, seconds)
-    return _decode_with_soundfile(file, start, seconds)
+def _mono(blocks: Iterable[np.ndarray], channel: int | None) -> Iterator[np.ndarray]:
+    """One channel, or the mean of all. A channel that would cancel those before it is inverted first."""
+    signs: dict[int, int] = {}  # of each channel; kept from block to block, so that a pause does not turn it back
+    for block in blocks:
+        if channel is not None:
+            check_channel(channel, len(block))
+            yield block[channel]
+            continue
+        total = block[0]
+        for index in range(1, len(block)):
+            if signs.setdefault(index, 1) * _correlation(total, block[index]) < OPPOSED:
+                signs[index] *= -1
+            total = total + block[index] if signs[index] > 0 else total - block[index]
+        yield total / len(block) if len(block) > 1 else total
 
 
-def _cut(blocks: Blocks, start: float, seconds: float) -> Blocks:
-    position = 0
-    for block, rate in blocks:
-        first = round(start * rate) - position
-        last = first + round(min(seconds * rate, 2**62))
-        if last <= 0:
-            return
-        if first < len(block):
-            yield block[max(0, first) : last], rate
-        position += len(block)
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's, or 0 if either is silent."""
+    first, second = first - first.mean(), second - second.mean()
+    scale = math.sqrt(float(np.square(first).sum()) * float(np.square(second).sum()))
+    return float((first * second).sum()) / scale if scale else 0.0
 
 
-def _decode_with_soundfile(file: Any, start: float, seconds: float) -> Blocks:
-    with file:
-        try:
-            if start:
-                file.seek(round(start * file.samplerate))
-            wanted = round(min(seconds * file.samplerate, file.frames))
-            while wanted > 0 and len(block := file.read(min(wanted, BLOCK), dtype="float32", always_2d=True)):
-                wanted -= len(block)
-                yield block, file.samplerate
-        except RuntimeError:
-            raise BadInput("the file is damaged") from None
+def _resampled(blocks: Iterable[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    import soxr
 
-
-def _decode_with_ffmpeg(file: Any, start: float, seconds: float) -> Blocks:
-    import av
-
-    try:
-        with av.open(file, "r") as container:
-            stream, to_float = container.streams.audio[0], av.AudioResampler("fltp", frame_size=2**16)
-            _check_length((container.duration or 0) / av.time_base)
-            frames: Any = container.decode(stream)
-            if start > 2 and stream.time_base and (zero := next(frames).pts) is not None:
-                container.seek(zero + int((start - 1) / stream.time_base), stream=stream)  # decoders need a run-up
-                first = next(frames := container.decode(stream))
-                frames, start = chain([first], frames), start - float((first.pts - zero) * stream.time_base)
-            floats = (out for frame in chain(frames, [None]) for out in to_float.resample(frame))
-            yield from _cut(((out.to_ndarray().T, out.sample_rate) for out in floats), start, seconds)
-    except BadInput:
-        raise
-    except (av.FFmpegError, IndexError, ValueError, StopIteration):
-        raise BadInput("the file is damaged or is not audio") from None
+    resampler = soxr.ResampleStream(rate, new_rate, 1)
+    for block in blocks:
+        yield resampler.resample_chunk(block)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import BadInput
 
@@ -17,18 +17,38 @@ class Segment(NamedTuple):
     start: float = 0
     seconds: float = math.inf
     channel: int | None = None
+    seekable: bool | None = None  # from the recording's measurement, if there is one
+
+    def flattened(self) -> "Segment":
+        """The same stretch counted from the recording itself, if `source` is another segment."""
+        if not isinstance(self.source, Segment):
+            return self
+        outer = self.source.flattened()
+        seconds = min(self.seconds, max(0, outer.seconds - self.start))
+        channel = self.channel if outer.channel is None else outer.channel
+        return outer._replace(start=outer.start + self.start, seconds=seconds, channel=channel)
+
+
+class Measurement(NamedTuple):
+    """What the index keeps of a file. For an image, that is only the checksum."""
+
+    checksum: int
+    seconds: float = 0  # as it decodes
+    rate: int = 0
+    channels: int = 0
+    seekable: bool = False  # whether a span can be found by its timestamps
 
 
 def file_name(source: Any) -> str:
     """Empty if it has none."""
     if isinstance(source, Segment):
-        source = source.source
+        source = source.flattened().source
     name = source.get("path") if isinstance(source, Mapping) else source
     return str(name) if isinstance(name, str | os.PathLike) else ""
 
 
-def open_cell(source: Any, kind: str) -> Any:
-    """A path or a file object."""
+def open_cell(source: Any, kind: str) -> BinaryIO:
+    """Opens the file for reading. `kind` is the word for it in an error."""
     if isinstance(source, Mapping) and "archive" in source:
         with open(source["archive"][0], "rb") as file:
             file.seek(source["archive"][1])
@@ -41,8 +61,7 @@ def open_cell(source: Any, kind: str) -> Any:
         return io.BytesIO(source)
     if os.path.getsize(source) == 0:
         raise BadInput("the file is empty")
-    # Absolute, so that FFmpeg cannot take a file's name for a URL.
-    return os.path.abspath(source)
+    return open(source, "rb")
 
 
 @contextmanager

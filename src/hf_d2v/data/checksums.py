@@ -1,5 +1,6 @@
-"""Checksums of 64 bits, by which texts and images are recognised under other names. Run folders keep them."""
+"""Checksums of 64 bits, by which content is recognised under other names. Run folders keep them."""
 
+import hashlib
 import unicodedata
 from typing import BinaryIO
 
@@ -19,3 +20,16 @@ def file_checksum(file: BinaryIO) -> int:
     while block := file.read(2**20):
         digest.update(block)
     return digest.intdigest()
+
+
+class AudioChecksum:
+    """Of audio as it is stored, without its tags. It is the start of an MD5, since FLAC files carry one."""
+
+    def __init__(self) -> None:
+        self._digest = hashlib.md5(usedforsecurity=False)
+
+    def update(self, data: memoryview) -> None:
+        self._digest.update(data)
+
+    def value(self) -> int:
+        return int.from_bytes(self._digest.digest()[:8])

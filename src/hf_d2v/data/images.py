@@ -24,7 +24,7 @@ def load_image(source: Any, min_side: int | None = None) -> Image.Image:
                 return _as_rgb(
                     ImageOps.exif_transpose(Image.fromarray(source) if isinstance(source, np.ndarray) else source)
                 )
-            with Image.open(open_cell(source, "image"), formats=FORMATS) as image:
+            with open_cell(source, "image") as file, Image.open(file, formats=FORMATS) as image:
                 if min_side:
                     image.draft(None, (min_side, min_side))
                 ImageOps.exif_transpose(image, in_place=True)
