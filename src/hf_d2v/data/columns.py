@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from ..errors import MissingColumn, UserError
+from .time_headers import TIME_NAMES, find_time_column
 
 ROLES = {"audio": "audio", "vision": "image", "text": "text"}  # the column that holds each modality's input
 OPTIONAL_ROLES = {
@@ -15,16 +16,12 @@ OPTIONAL_ROLES = {
 }
 _FILE = ["path", "file_name", "filename", "file"]
 USUAL_NAMES = {
-    "audio": ["audio", *_FILE, "audio_path", "audio_filepath", "wav", "wav_filename", "fname"],
+    "audio": ["audio", *_FILE, "audio_path", "audio_filepath", "wav", "wav_filename", "fname", "begin_file"],
     "image": ["image", "img", *_FILE, "image_path", "fname"],
     "text": ["text", "sentence", "transcription", "transcript", "normalized_text", "content"],
     "text_pair": [],
     "speaker": ["speaker", "speaker_id", "client_id"],
     "label": ["label", "labels", "tags", "class", "category", "target", "gold_label", "is_duplicate", "score"],
-    "start": ["start", "start_time", "start_seconds", "begin", "begin_time", "onset", "offset"],
-    "end": ["end", "end_time", "end_seconds", "stop"],
-    "duration": ["duration"],
-    "file_offset": ["file_offset"],
     "channel": ["channel", "channel_id", "channel_selector"],
 }
 PAIRS = [
@@ -57,7 +54,9 @@ class Columns:
         return cls(**{role.name: getattr(flags, f"{role.name}_column", None) for role in fields(cls)})
 
     def known_names(self) -> set[str]:
-        return {plain(name) for names in (*USUAL_NAMES.values(), *PAIRS, astuple(self)) for name in names if name}
+        """The names by which a table's header can be told from a title above it."""
+        lists = (*USUAL_NAMES.values(), *TIME_NAMES.values(), *PAIRS, astuple(self))
+        return {plain(name) for names in lists for name in names if name}
 
     def resolve(
         self, names: Iterable[str], source: Any, required: Sequence[str], optional: Sequence[str] = ()
@@ -69,8 +68,9 @@ class Columns:
             for first, second in reversed(PAIRS):
                 if {first, second} <= present and plain(self.text or first) == first:
                     usual |= {"text": [first], "text_pair": [second]}
-        if "onset" in present:  # beside it, an offset is where the sound ends
-            usual["end"] = [*usual["end"], "offset"]
+        for role in TIME_NAMES.keys() & set(optional):
+            header = find_time_column(role, names)
+            usual[role] = [header] if header else []
         for role in (*required, *optional):
             wanted = getattr(self, role, None)
             for candidate in [wanted] if wanted else usual[role]:

@@ -31,6 +31,7 @@ class Item(NamedTuple):
     start: float | None = None  # if it is only a part of its recording
     channel: int | None = None  # counted from 0; None for a mix of all
     checksum: int = 0  # 64 bits, of its whole recording, image or text; 0 if unknown
+    seekable: bool | None = None  # whether a span of its recording can be found by timestamps
 
     def windows(self, seconds: float) -> list["Item"]:
         """Equal parts of about that length, so that a long recording weighs by its length."""
@@ -116,7 +117,7 @@ class Corpus:
         """The item's recording, image or text, in a form that `load_audio` or `load_image` takes."""
         cell = self.inputs[item.row]
         if item.start is not None:
-            return Segment(cell, item.start, item.size, item.channel)
+            return Segment(cell, item.start, item.size, item.channel, item.seekable)
         if item.channel is not None:
             return Segment(cell, channel=item.channel)
         return cell

@@ -69,6 +69,8 @@ class Track:
             raise BadInput("it has several audio tracks; save the one that you want as a file of its own")
         self.container, self.stream, self.file_size = container, streams[0], file_size
         self.format, self.decoder = container.format.name, self.stream.codec_context
+        if self.format == "flac":
+            self.decoder.options = {"err_detect": "crccheck+explode"}
         self.time_base = self.stream.time_base or 0
         self.stated_seconds = float((self.stream.duration or 0) * self.time_base)  # 0 if it states none
         if not self.stated_seconds and len(container.streams) == 1:
@@ -96,7 +98,7 @@ class Track:
         elif self.format == "ogg" or (self.format in ("flac", MATROSKA) and self.stated_seconds):
             seekable = abs(packet_seconds - self.stated_seconds) < 0.2
         else:
-            seekable = self.format != "g726le"
+            seekable = not self.decoder.name.startswith(("adpcm", "g726"))  # FFmpeg only estimates where it lands
         # FLAC keeps the MD5 of its samples, so it can have the checksum of a WAV file with the same ones.
         flac_checksum = int.from_bytes(self._codec_header(18, 26)) if seconds and self.format == "flac" else 0
         return Scan(flac_checksum or checksum.value(), seconds, seekable)

@@ -2,65 +2,90 @@
 
 import hashlib
 import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from ..errors import BadInput
-from .cells import file_name
+from .audio import measure_audio
+from .cells import Measurement, explained, file_name, open_cell
+from .checksums import file_checksum, text_checksum
 from .columns import ROLES
 from .corpus import Corpus, Item, Skip
-from .durations import durations, measure
 from .listing import Listing
+from .measuring import Measure, Measurements, measure_chunk, measure_source
 from .spans import Clips
 
 NOUNS = {"audio": "clip", "vision": "image", "text": "text"}
+MakeItem = Callable[[int, str, Any], Item]  # from a row's number, name and label
 
 
 def make_corpus(
     name: str, listing: Listing, modality: str, transcribed: bool = False, channel: int | None = None
 ) -> Corpus:
-    cells = dict(listing.cells)
-    inputs = listed = cells.pop(ROLES[modality])
+    """Measures the rows' files. `channel` is the one to take of every recording."""
+    inputs = listing.cells[ROLES[modality]]
     if modality == "text":
-        columns = [inputs[:], *([cells["text_pair"]] if "text_pair" in cells else [])]
-        listed = [tuple("" if text is None else str(text) for text in row) for row in zip(*columns, strict=True)]
-        inputs = listed if columns[1:] else [text for (text,) in listed]
-    elif not isinstance(inputs, list):
-        listed = inputs.outline(whole=modality == "vision")
-    if modality == "audio":
-        if listing.passing:
-            seconds = list(map(measure, inputs))
-        else:
-            seconds = durations(name, inputs, listed, getattr(inputs, "version", ""))
-        clips = Clips(name, listing, seconds)
-    items, skipped, content = [], [], hashlib.sha256()
-    for row in tqdm(range(len(inputs)), "Listing", delay=5, leave=False, disable=None):
-        cell, other = listed[row], {role: column[row] for role, column in cells.items()}
-        item = Item(
-            row,
-            ", ".join(filter(None, [listing.place(row), file_name(cell)])),
-            1,
-            label=other.get("label"),
-            channel=channel,
-        )
-        try:
-            if modality == "text" and not all(map(str.strip, cell)):
-                raise BadInput("no text")
-            items.append(clips.measure(item, cell, other) if modality == "audio" else item)
-        except BadInput as error:
-            skipped.append(Skip(item.name, error.reason))
-        if modality != "audio" and not listing.passing:
-            content.update(repr(_wherever(cell)).encode())
-    checksum = "" if modality == "audio" else content.hexdigest()
-    corpus = Corpus(
-        name, inputs, items, skipped, NOUNS[modality], listing.classes, checksum, split=getattr(listing, "split", None)
-    )
+        return _text_corpus(name, listing)
+    outline = inputs if isinstance(inputs, list) else inputs.outline(whole=modality == "vision")
+    measure = measure_audio if modality == "audio" else _measure_image
+    measurements = _measured(name, listing, inputs, outline, measure)
+    if modality == "vision":
+        checksums = measurements.column("checksum").tolist()  # an image that cannot be read is skipped when it is drawn
+
+        def image(row: int, name: str, label: Any) -> Item:
+            return Item(row, name, 1, label=label, checksum=checksums[row])
+
+        return _corpus(name, listing, modality, inputs, outline, image)
+
+    clips = Clips(name, listing, outline, measurements, channel)
+    corpus = _corpus(name, listing, modality, inputs, outline, clips.item)
     return corpus.without(lambda item: None if item.text.strip() else "no transcript") if transcribed else corpus
 
 
-def _wherever(cell: Any) -> Any:
-    """What stays the same of a cell when its files move."""
-    if isinstance(cell, dict):
-        return {name: value for name, value in cell.items() if name != "archive"}
-    return os.path.basename(cell) if isinstance(cell, str) else cell
+def _text_corpus(name: str, listing: Listing) -> Corpus:
+    columns = [listing.cells[role][:] for role in ("text", "text_pair") if role in listing.cells]
+    rows = [tuple("" if text is None else str(text) for text in row) for row in zip(*columns, strict=True)]
+
+    def text(row: int, name: str, label: Any) -> Item:
+        if not all(map(str.strip, rows[row])):
+            raise BadInput("no text")
+        return Item(row, name, 1, label=label, checksum=text_checksum(*rows[row]))
+
+    inputs = rows if len(columns) > 1 else [text for (text,) in rows]
+    return _corpus(name, listing, "text", inputs, rows, text)
+
+
+def _measured(name: str, listing: Listing, cells: Any, outline: Sequence[Any], measure: Measure) -> Measurements:
+    return measure_chunk(cells, measure) if listing.passing else measure_source(name, cells, outline, measure)
+
+
+def _measure_image(cell: Any) -> Measurement:
+    with explained(cell, "image"), open_cell(cell, "image") as file:
+        return Measurement(file_checksum(file))
+
+
+def _corpus(
+    name: str, listing: Listing, modality: str, inputs: Any, outline: Sequence[Any], make_item: MakeItem
+) -> Corpus:
+    items, skipped, labels = [], list(listing.skipped), listing.cells.get("label")
+    for row, cell in enumerate(tqdm(outline, "Listing", delay=5, leave=False, disable=None)):
+        row_name = ", ".join(filter(None, [listing.place(row), file_name(cell)]))
+        try:
+            items.append(make_item(row, row_name, None if labels is None else labels[row]))
+        except BadInput as error:
+            skipped.append(Skip(row_name, error.reason))
+    corpus = Corpus(name, inputs, items, skipped, NOUNS[modality], listing.classes, split=listing.split)
+    return corpus if modality == "audio" else replace(corpus, content=_cells_checksum([] if listing.passing else outline))
+
+
+def _cells_checksum(cells: Sequence[Any]) -> str:
+    """Of texts, or of images' names, wherever their files are. It is a part of `Corpus.fingerprint`."""
+    digest = hashlib.sha256()
+    for cell in cells:
+        if isinstance(cell, dict):
+            cell = {name: value for name, value in cell.items() if name != "archive"}
+        digest.update(repr(os.path.basename(cell) if isinstance(cell, str) else cell).encode())
+    return digest.hexdigest()

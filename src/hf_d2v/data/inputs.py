@@ -13,7 +13,7 @@ from torch import Tensor
 from ..errors import BadInput, UserError
 from ..models.padding import rounded_up
 from .audio import load_audio, standardise
-from .packing import check_length
+from .packing import check_length, shortened
 from .processors import make_feature_extractor, make_image_processor
 
 
@@ -115,10 +115,6 @@ class ImageInputs(Inputs):
         return torch.full(pixels.shape[:1], patches, device=pixels.device), patches
 
 
-def _trimmed(text: str) -> str:
-    return check_length(text.strip())
-
-
 class TextInputs(Inputs):
     """An array holds ids or, where tokenizer and model both tell the texts of a pair apart, rows of id and type."""
 
@@ -132,7 +128,11 @@ class TextInputs(Inputs):
         if self.processor is None:
             raise UserError("text needs a tokenizer; pass it as `processor`, or give examples with input_ids")
         limit = min(self.processor.model_max_length, self.config.max_tokens)
-        texts = [_trimmed(source) if isinstance(source, str) else tuple(map(_trimmed, source)) for source in sources]
+
+        def trimmed(text: str) -> str:
+            return shortened(check_length(text.strip()), self.processor, limit)
+
+        texts = [trimmed(source) if isinstance(source, str) else tuple(map(trimmed, source)) for source in sources]
         encoded = self.processor(texts, truncation=True, max_length=limit, return_attention_mask=False)
         rows = encoded["input_ids"]
         if "token_type_ids" in encoded and (self.config.type_vocab_size or 0) > 1:

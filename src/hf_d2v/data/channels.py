@@ -1,0 +1,47 @@
+"""Which channel of its recording each row of a table means."""
+
+import re
+from typing import Any
+
+from ..errors import BadInput
+from .audio import check_channel
+from .columns import plain
+from .listing import Listing
+
+SIDES = {"a": 0, "l": 0, "left": 0, "b": 1, "r": 1, "right": 1}
+MIXED = {"", "nan", "average", "mix", "mono", "stereo", "both", "all"}
+RAVEN_START = "begin_time_(s)"
+
+
+class Channels:
+    """`chosen` is the user's channel for all rows, and wins over the table's column."""
+
+    def __init__(self, listing: Listing, chosen: int | None, most_channels: int) -> None:
+        self.chosen = chosen
+        self.cells = [_word(cell) for cell in listing.cells.get("channel", ())]
+        words = set(self.cells)
+        if not any(word in SIDES or word.isdecimal() for word in words):
+            self.cells = []  # a broadcaster's name, for example
+        # Raven counts from 1, and so must a table that has both 1 and the number of channels, but no 0.
+        is_raven = plain(listing.headers.get("start", "")) == RAVEN_START
+        self.first = 1 if is_raven or ({"1", str(most_channels)} <= words and "0" not in words) else 0
+
+    def channel(self, row: int, count: int) -> int | None:
+        """Counted from 0, or None for a mix. `count` is the number of channels that the row's recording has."""
+        if self.chosen is not None:
+            check_channel(self.chosen, count)
+            return self.chosen
+        if not self.cells or count == 1 or self.cells[row] in MIXED:  # a mono clip's cell says where it was cut from
+            return None
+        word = self.cells[row]
+        if word not in SIDES and not word.isdecimal():
+            raise BadInput("its channel is not a number, A, B, left or right")
+        channel = SIDES[word] if word in SIDES else int(word) - self.first
+        check_channel(channel, count)
+        return channel
+
+
+def _word(cell: Any) -> str:
+    """`1.0` and `[1]` are `1`."""
+    text = "" if cell is None else str(cell).strip("[] ").casefold()
+    return re.sub(r"\.0*$", "", text)

@@ -1,0 +1,139 @@
+"""The length and checksum of every file of a source, measured once and kept in the user's cache."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+from tqdm.auto import tqdm
+
+from ..errors import BadInput
+from .cells import Measurement, file_name
+
+# The fields of a `Measurement`. Change the folder's name with them, or with the way in which they are measured.
+FIELDS = [("checksum", "<u8"), ("seconds", "<f8"), ("rate", "<u4"), ("channels", "<u2"), ("seekable", "?")]
+RECORD = np.dtype([("key", "<u8"), ("found", FIELDS)])
+CACHE_FOLDER = "measurements-1"
+THREADS = 16  # a network disk answers many requests in the time of one
+CHUNK = 32 * THREADS  # files measured between two writes to the index
+Measure = Callable[[Any], Measurement]
+
+
+class Measurements:
+    """The `Measurement` of each row's file. Asking for one that could not be read raises the `BadInput`."""
+
+    def __init__(self, found: np.ndarray, reasons: dict[int, str], files: np.ndarray) -> None:
+        self.found, self.reasons = found, reasons  # of each file
+        self.files = files  # which file each row has, since many rows may point into one
+
+    def __getitem__(self, row: int) -> Measurement:
+        file = self.files.item(row)
+        if file in self.reasons:
+            raise BadInput(self.reasons[file])
+        return Measurement(*self.found.item(file))
+
+    def column(self, field: str) -> np.ndarray:
+        """That field for every row, with 0 where the file could not be read."""
+        return self.found[field][self.files]
+
+
+def measure_chunk(cells: Sequence[Any], measure: Measure) -> Measurements:
+    """For the passing rows of a stream, which are not worth keeping."""
+    found, reasons = np.zeros(len(cells), FIELDS), {}
+    for row, cell in enumerate(cells):
+        try:
+            found[row] = measure(cell)
+        except BadInput as error:
+            reasons[row] = error.reason
+    return Measurements(found, reasons, np.arange(len(cells)))
+
+
+def measure_source(source: str, cells: Sequence[Any], outline: Sequence[Any], measure: Measure) -> Measurements:
+    """Measures the files that the index does not have yet. `outline` is `cells` without the bytes of embedded files."""
+    table = getattr(cells, "version", "")  # a checksum of the data set, if the cells are one of its columns
+    row_keys = np.fromiter((_key(cells, outline, row, table) for row in range(len(cells))), np.uint64, len(cells))
+    keys, first_rows, files = np.unique(row_keys, return_index=True, return_inverse=True)
+    found, reasons = np.zeros(len(keys), FIELDS), {}
+
+    def measure_files(share: np.ndarray) -> None:
+        for file in share.tolist():
+            try:
+                if not stopping:
+                    found[file] = measure(cells[first_rows.item(file)])
+            except BadInput as error:
+                reasons[file] = error.reason
+
+    stopping = False
+    name = f"{table or os.path.abspath(source)} {measure.__name__}"
+    with _index(name) as (known, remember), ThreadPoolExecutor(THREADS) as threads:
+        _, ours, theirs = np.intersect1d(keys, known["key"], return_indices=True)
+        found[ours] = known["found"][theirs]
+        new = np.setdiff1d(np.arange(len(keys)), ours)
+        new = new[first_rows[new].argsort()]  # in the source's order, which is that of the disk
+        try:
+            for first in tqdm(range(0, len(new), CHUNK), "Measuring", delay=5, leave=False, disable=None):
+                chunk = new[first : first + CHUNK]
+                list(threads.map(measure_files, np.array_split(chunk, THREADS)))
+                remember(np.array([(keys[file], found[file]) for file in chunk if file not in reasons], RECORD))
+        finally:
+            stopping = True  # after Ctrl-C, each thread only finishes the file that it is reading
+    return Measurements(found, reasons, files)
+
+
+def _key(cells: Sequence[Any], outline: Sequence[Any], row: int, table: str) -> int:
+    """A file counts as the same while its path, size and times stay. An embedded one goes by its data set and row."""
+    cell = outline[row]
+    if isinstance(cell, Mapping) and "archive" in cell:
+        path, offset = cell["archive"]
+        return _file_key(path, offset)
+    if table and isinstance(cell, Mapping) and not cell.get("size"):
+        cell = cells[row]  # the outline does not say where its file is
+    is_embedded = isinstance(cell, Mapping) and any(cell.get(name) is not None for name in ("size", "bytes", "array"))
+    if file_name(cell) and not is_embedded:
+        return _file_key(file_name(cell), 0)
+    return xxhash.xxh3_64_intdigest(f"{table} {row}".encode() if table else repr(cell).encode(errors="replace"))
+
+
+def _file_key(path: str, offset: int) -> int:
+    try:
+        status = os.stat(path)
+        name = f"{os.path.abspath(path)} {offset} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    except (OSError, ValueError):
+        name = path
+    return xxhash.xxh3_64_intdigest(name.encode(errors="surrogatepass"))
+
+
+@contextmanager
+def _index(name: str) -> Iterator[tuple[np.ndarray, Callable[[np.ndarray], None]]]:
+    """The records so far, and a function that adds more. Where the cache is read-only or full, they are not kept.
+
+    The index only grows, so an interrupted measurement goes on, and the other processes of a run wait for the first.
+    """
+    known, file = np.zeros(0, RECORD), None
+
+    def remember(records: np.ndarray) -> None:
+        nonlocal file
+        if file:
+            written = 0
+            with suppress(OSError):
+                written = file.write(records.tobytes())
+            if written != records.nbytes:
+                file = None
+
+    with ExitStack() as stack:
+        with suppress(OSError):
+            folder = Path(cached_assets_path("hf-d2v", subfolder=CACHE_FOLDER))
+            path = folder / hashlib.sha256(os.fsencode(name)).hexdigest()
+            opened = stack.enter_context(path.open("ab", buffering=0))
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+            known = np.fromfile(path, RECORD, path.stat().st_size // RECORD.itemsize)
+            opened.truncate(known.nbytes)  # a kill may have left half a record
+            file = opened
+        yield known, remember

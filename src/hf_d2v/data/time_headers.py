@@ -1,0 +1,50 @@
+"""What the header of a column of times says: `start_ms`, `Begin Time (s)`, `endSample` and the like."""
+
+import re
+
+SAMPLES = "samples"
+# The seconds in each unit. Those in a sample depend on the recording.
+UNITS: dict[str, float | str] = {
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], 1e-3),
+    **dict.fromkeys(["us", "μs", "usec", "microsecond", "microseconds"], 1e-6),
+    **dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["sample", "samples"], SAMPLES),
+}
+UNCLEAR_UNITS = {"frame", "frames", "tick", "ticks", "hh"}  # "hh" is left only of `hh:mm`
+# What is left of a header without its unit and `FILLERS`, best first.
+TIME_NAMES = {
+    "start": ["start", "starttime", "begin", "begintime", "onset", "tmin", "xmin", "offset"],
+    "end": ["end", "endtime", "stop", "stoptime", "tmax", "xmax"],
+    "duration": ["duration", "dur", "length"],
+    "file_offset": ["file offset"],  # Raven's: the start within its file, where Begin Time counts over many files
+}
+FILLERS = {"time", "timestamp", "t", "in", "segment", "seg", "event", "utterance", "utt"}
+_CLOCK_FORMAT = re.compile(r"\b(h+:)?m+:s+([.,]\w+)?|\bss\.\w+")
+
+
+def header_words(header: str) -> list[str]:
+    """In lower case. A format such as `hh:mm:ss.ms` counts as the unit `s`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", header).casefold()
+    return re.findall(r"\w+", _CLOCK_FORMAT.sub("s", spaced))
+
+
+def time_name(header: str) -> str:
+    return " ".join(word for word in header_words(header) if word not in FILLERS and word not in UNITS)
+
+
+def unit_of(header: str) -> float | str:
+    """A value of `UNITS`; seconds if the header names none."""
+    words = header_words(header)
+    if not any(time_name(header) in names for names in TIME_NAMES.values()):
+        words = [word for word in words if word != "min"]  # as in `t_min` and `t_max`
+    return next((UNITS[word] for word in reversed(words) if word in UNITS), 1.0)
+
+
+def find_time_column(role: str, headers: list[str]) -> str | None:
+    """The best header for a role of `TIME_NAMES`. Beside an onset, an offset is where the sound ends."""
+    names = {header: time_name(header) for header in headers}
+    wanted = [*TIME_NAMES[role], "offset"] if role == "end" and "onset" in names.values() else TIME_NAMES[role]
+    fitting = [header for header in headers if names[header] in wanted]
+    return min(fitting, key=lambda x: (wanted.index(names[x]), unit_of(x) != 1, len(header_words(x))), default=None)
