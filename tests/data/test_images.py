@@ -74,6 +74,8 @@ def test_jitter_is_brightness_contrast_and_saturation():
 @given(st.integers(0, 1000), st.sampled_from([(0.8, 0), (0, 1), (0.8, 1)]))
 def test_mixed_labels_say_how_much_of_each_picture_there_is(seed, alphas):
     rows = [{"pixel_values": np.full((3, 32, 32), i, np.float32), "label": i, "seed": seed + i} for i in range(2)]
-    for row in Mixing(inputs_for(CONFIG), 1, *alphas, smoothing=0.1)(rows):
+    for row in Mixing(inputs_for(CONFIG), 1, *alphas, smoothing=0.1)(
+        dict(enumerate(rows)), len(rows), lambda places: {}
+    ):
         assert row["label"].sum() == pytest.approx(1)
         assert row["label"][1] == pytest.approx(0.05 + 0.9 * row["pixel_values"].mean(), abs=1e-5)

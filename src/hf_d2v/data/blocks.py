@@ -1,6 +1,5 @@
 """Decoded audio, a block at a time, and the limits that hold for every recording."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -11,8 +10,8 @@ from ..errors import BadInput
 
 BLOCK_SIZE = 2**16  # samples decoded at once
 MAX_HOURS = 48  # of one recording
-RATES = range(100, 1_000_001)  # in Hz; any other comes from a damaged header
-CUT_SHORT = "the file is damaged or cut short, and holds less than its header says"
+MAX_RATE = 1_000_000  # in Hz; more comes only from a damaged header
+CUT_SHORT = "the file is damaged or cut short: it holds less than its header says"
 
 
 class Block(NamedTuple):
@@ -41,5 +40,5 @@ def cut(blocks: Iterable[Block], start: float, seconds: float) -> Iterator[Block
 def check_limits(seconds: float, rate: int) -> None:
     if seconds > 3600 * MAX_HOURS:
         raise BadInput(f"it is longer than {MAX_HOURS} hours")
-    if rate not in RATES:
+    if not 0 < rate <= MAX_RATE:
         raise BadInput("the file is damaged or is not audio")

@@ -151,11 +151,11 @@ class Track:
         return _without_tags(packets) if self.format in ("mp3", "aac") else packets
 
     def _frames(self) -> Iterator[av.AudioFrame]:
-        """A packet that cannot be decoded is an error, unless it is the last: that is padding or half a frame."""
+        """A packet that cannot be decoded is an error, unless it is the last of a lossy file: that is often padding."""
         failed = False
         for packet in self._packets():
-            if failed and packet.size:
-                raise BadInput("the file is damaged: a part of it cannot be decoded")
+            if failed and (packet.size or self.format == "flac"):
+                raise BadInput("the file is damaged")
             if self.format in ("w64", "caf") and packet.is_corrupt:  # FFmpeg lowers their stated length to fit
                 raise BadInput(CUT_SHORT)
             try:

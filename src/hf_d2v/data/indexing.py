@@ -78,7 +78,9 @@ def _corpus(
         except BadInput as error:
             skipped.append(Skip(row_name, error.reason))
     corpus = Corpus(name, inputs, items, skipped, NOUNS[modality], listing.classes, split=listing.split)
-    return corpus if modality == "audio" else replace(corpus, content=_cells_checksum([] if listing.passing else outline))
+    return (
+        corpus if modality == "audio" else replace(corpus, content=_cells_checksum([] if listing.passing else outline))
+    )
 
 
 def _cells_checksum(cells: Sequence[Any]) -> str:

@@ -1,17 +1,18 @@
 """What is in a data set, and what is wrong with it. Every example is decoded."""
 
-import hashlib
 import os
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, MissingColumn, UserError
-from .audio import stored_format, stream_audio
-from .cells import file_name
+from .audio import measure_audio, stream_audio
+from .cells import Measurement, file_name
 from .columns import ROLES, Columns
 from .corpus import Corpus, Item, Skip
 from .images import load_image
@@ -19,51 +20,77 @@ from .indexing import make_corpus
 from .label_cells import infer_problem, read_labels
 from .listing import Listing
 from .loading import list_rows, suffixes
-from .vocabulary import TextRules
+from .text_rules import TextRules
 
 CHUNK = 1024
+SIZE_NAMES = {"audio": "seconds", "vision": "shorter_side", "text": "characters_a_text"}
 
 
-def check_data(source: Any, modality: str | None = None, **options: Any) -> dict[str, Any]:
-    """Counts, lengths, formats, characters, labels, `duplicates` and `unusable` rows. `options` are `list_rows`'s."""
+class Examined(NamedTuple):
+    """An item that could be decoded."""
+
+    item: Item
+    size: float  # in the unit of `SIZE_NAMES`
+    checksum: int  # of what it decodes to
+    stored: Measurement = Measurement(0)  # of its recording
+
+
+def check_data(source: Any, modality: str | None = None, channel: int | None = None, **options: Any) -> dict[str, Any]:
+    """Decodes every example of a data set, and describes it.
+
+    Args:
+        source: Whatever `load_corpus` takes.
+        modality: "audio", "vision" or "text". By default it is told from the files.
+        channel: The one channel to take of every recording, counted from 0.
+        **options: Those of `load_corpus`, such as `split` and `columns`.
+
+    Returns:
+        Counts, lengths, formats, every character, the labels, the `duplicates` and the `unusable` rows.
+    """
     modality = modality or _modality(source, options)
+    if channel is not None and modality != "audio":
+        raise UserError(f"--channel is for recordings, and {source} has none")
     name, listing = _fullest(source, modality, options)
-    corpus = make_corpus(name, listing, modality, modality == "audio" and any(listing.cells.get("text", ())))
+    transcribed = modality == "audio" and any(listing.cells.get("text", ()))
+    corpus = make_corpus(name, listing, modality, transcribed, channel)
     found: dict[str, Any] = {"modality": modality}
     if "label" in listing.cells and corpus.items:
-        corpus = read_labels(corpus, problem := infer_problem(corpus))
-        found["task"] = problem
-        if problem != "regression":
+        found["task"] = infer_problem(corpus)
+        corpus = read_labels(corpus, found["task"])
+        if found["task"] != "regression":
             found["labels"] = _counts(name for item in corpus.items for name in item.label)
 
-    items, skipped, formats, same = [], list(corpus.skipped), [], defaultdict(list)
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        for first in tqdm(range(0, len(corpus), CHUNK), "Decoding", delay=2, leave=False, disable=None):
-            chunk = corpus.items[first : first + CHUNK]
-            for item, result in zip(chunk, threads.map(lambda item: _examine(corpus, item), chunk), strict=True):
-                if isinstance(result, Skip):
-                    skipped.append(result)
-                else:
-                    items.append(item._replace(size=result[0]))
-                    formats.append(result[1])
-                    same[result[2]].append(item.name)
+    results = list(_examine_all(corpus))
+    usable = [result for result in results if isinstance(result, Examined)]
+    skipped = corpus.skipped + [result for result in results if isinstance(result, Skip)]
+    found |= _describe(corpus, usable, modality)
+    names_by_content = defaultdict(list)
+    for result in usable:
+        names_by_content[result.checksum].append(result.item.name)
+    found["duplicates"] = [names for names in names_by_content.values() if len(names) > 1]
+    found["unusable"] = [skip._asdict() for skip in skipped]
+    return found
 
-    sizes = [item.size for item in items]
-    found |= {"usable": len(items)} | ({"hours": sum(sizes) / 3600} if modality == "audio" else {})
-    if sizes:
-        unit = {"audio": "seconds", "vision": "shorter_side", "text": "characters_a_text"}[modality]
-        found[unit] = dict(zip(("min", "median", "max"), np.quantile(sizes, [0, 0.5, 1]).tolist(), strict=True))
+
+def _describe(corpus: Corpus, usable: list[Examined], modality: str) -> dict[str, Any]:
+    sizes, items = [result.size for result in usable], [result.item for result in usable]
+    found: dict[str, Any] = {"usable": len(usable)}
     if modality == "audio":
-        found |= {"sampling_rates": _counts(rate for rate, _ in formats), "channels": _counts(n for _, n in formats)}
+        found["hours"] = sum(sizes) / 3600
+    if sizes:
+        found[SIZE_NAMES[modality]] = {"min": min(sizes), "median": float(np.median(sizes)), "max": max(sizes)}
+    if modality == "audio":
+        found["sampling_rates"] = _counts(result.stored.rate for result in usable)
+        found["channels"] = _counts(result.stored.channels for result in usable)
         found["speakers"] = len({item.speaker for item in items} - {""})
     texts = (" ".join(_texts(corpus, item)) if modality == "text" else item.text for item in items)
-    if characters := _counts(character for text in map(TextRules(), texts) for character in text):
+    characters = _counts(character for text in map(TextRules(), texts) for character in text)
+    if characters:
         found["characters"] = characters
-    duplicates = [names for names in same.values() if names[1:]]
-    return found | {"duplicates": duplicates, "unusable": [skip._asdict() for skip in skipped]}
+    return found
 
 
-def _counts(values: Any) -> dict[Any, int]:
+def _counts(values: Iterable[Hashable]) -> dict[Any, int]:
     return dict(Counter(values).most_common())
 
 
@@ -101,24 +128,36 @@ def _fullest(source: Any, modality: str, options: dict[str, Any]) -> tuple[str, 
 
 
 def _texts(corpus: Corpus, item: Item) -> tuple[str, ...]:
-    return (cell,) if isinstance(cell := corpus.input(item), str) else cell
+    cell = corpus.input(item)
+    return (cell,) if isinstance(cell, str) else cell
 
 
-def _examine(corpus: Corpus, item: Item) -> tuple[float, Any, bytes] | Skip:
-    """Its size, its format and a checksum of what it decodes to."""
-    cell, digest = corpus.input(item), hashlib.sha256()
-    if corpus.noun == "text":
-        return sum(map(len, _texts(corpus, item))), None, hashlib.sha256(repr(cell).encode()).digest()
-    try:
-        if corpus.noun == "image":
-            image = load_image(cell)
-            return min(image.size), None, hashlib.sha256(image.tobytes()).digest()
-        (rate, channels), extremes = stored_format(corpus.inputs[item.row]), set()
-        for block in filter(len, stream_audio(cell, rate)):
-            digest.update(block.tobytes())
-            extremes |= {block.min(), block.max()}
-        return (
-            (item.size, (rate, channels), digest.digest()) if len(extremes) > 1 else Skip(item.name, "digital silence")
-        )
-    except BadInput as error:
-        return Skip(item.name, error.reason)
+def _examine_all(corpus: Corpus) -> Iterator[Examined | Skip]:
+    recordings: dict[int, Measurement] = {}  # by checksum, since a long recording may have thousands of rows
+
+    def examine(item: Item) -> Examined | Skip:
+        try:
+            if corpus.noun == "text":
+                return Examined(item, sum(map(len, _texts(corpus, item))), item.checksum)
+            if corpus.noun == "image":
+                image = load_image(corpus.input(item))
+                return Examined(item, min(image.size), xxhash.xxh3_64_intdigest(image.tobytes(), seed=image.width))
+            if item.checksum not in recordings:
+                recordings[item.checksum] = measure_audio(corpus.inputs[item.row])
+            return _examine_clip(item, corpus.input(item), recordings[item.checksum])
+        except BadInput as error:
+            return Skip(item.name, error.reason)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        for first in tqdm(range(0, len(corpus), CHUNK), "Decoding", delay=2, leave=False, disable=None):
+            yield from threads.map(examine, corpus.items[first : first + CHUNK])
+
+
+def _examine_clip(item: Item, clip: Any, stored: Measurement) -> Examined:
+    digest, extremes = xxhash.xxh3_64(), set()
+    for block in filter(len, stream_audio(clip, stored.rate)):
+        digest.update(block.tobytes())
+        extremes |= {block.min(), block.max()}
+    if len(extremes) < 2:
+        raise BadInput("digital silence")
+    return Examined(item, item.size, digest.intdigest(), stored)

@@ -86,7 +86,8 @@ class Clips:
             return
         for alike in untimed.values():
             self._refuse_unread_times(alike)
-            if len({" ".join(_text(self.texts, row).split()) for row in alike}) > 1:
+            transcripts = {" ".join(_text(self.texts, row).split()) for row in alike}
+            if len(transcripts - {""}) > 1:
                 reason = f"other rows give its recording other transcripts; keep one, or {NAME_THE_TIMES}"
                 self.faults |= dict.fromkeys(alike, reason)
 

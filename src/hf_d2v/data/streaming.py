@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import count, islice, zip_longest
+from itertools import count, islice, takewhile, zip_longest
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +74,8 @@ class Source:
             except BadInput as error:
                 yield Skip(item.name, error.reason), None
             else:
-                yield from ((window._replace(start=None), cell) for window, cell in zip(windows, cells, strict=True))
+                for window, cell in zip(windows, cells, strict=True):
+                    yield window._replace(start=None, channel=None), cell  # the cell is that part already
 
     def head(self, most: int) -> Corpus:
         """The first examples, in memory."""
@@ -111,8 +114,13 @@ class Stream:
         """Each step's examples, and the position after it. A buffer's unusable rows come with its first step."""
         sources = range(len(self.sources))
         start: Any = position or {"places": [(0, 0, 0, 0) for _ in sources], "drawn": [0 for _ in sources], "rows": 0}
-        readers = [source.examples(place) for source, place in zip(self.sources, start["places"], strict=True)]
-        with ThreadPoolExecutor(1) as thread:
+        stopping = Event()
+        readers: list[Iterator[Example]] = [
+            takewhile(lambda _: not stopping.is_set(), source.examples(place))
+            for source, place in zip(self.sources, start["places"], strict=True)
+        ]
+        with ThreadPoolExecutor(1) as thread, ExitStack() as on_exit:
+            on_exit.callback(stopping.set)  # so that Ctrl-C does not wait for the next buffer to fill
             filling = thread.submit(self._fill, readers, start)
             while True:
                 buffer, steps, end = filling.result()
