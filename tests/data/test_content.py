@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 from itertools import count
+from unittest.mock import Mock
 
 import datasets
 import numpy as np
 import pytest
 import soundfile
 from helpers import SMALL, write_clip
-from huggingface_hub import constants
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -31,11 +31,16 @@ def texts(*lines):
 
 
 @pytest.fixture
-def measured(tmp_path_factory, monkeypatch):
-    """Grows by one for each file that is measured, into an index of this test's own."""
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", Mock(return_value=folder))
+    return folder
+
+
+@pytest.fixture
+def measured(cache, monkeypatch):
+    """Grows by one for each file that is measured."""
     files, real = [], decoding.measure
-    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path_factory.mktemp("cache")))
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", constants.HF_ASSETS_CACHE)
     monkeypatch.setattr(decoding, "measure", lambda file: files.append(file) or real(file))
     return files
 
@@ -48,21 +53,19 @@ def test_recordings_are_measured_once(embedded, measured, tmp_path):
     assert len(measured) == 3
 
 
-def test_an_index_that_a_kill_cut_short_is_completed(measured, tmp_path):
+def test_an_index_that_a_kill_cut_short_is_completed(cache, measured, tmp_path):
     for i in range(4):
         write_clip(tmp_path / f"{i}.wav", seed=i)
     expected = load_corpus(tmp_path).items
-    (index,) = (
-        os.path.join(x, name) for x, _, names in os.walk(constants.HF_ASSETS_CACHE) for name in names if "." not in name
-    )
+    (index,) = (path for path in cache.iterdir() if not path.suffix)
     os.truncate(index, os.path.getsize(index) // 2 + 3)
     assert load_corpus(tmp_path).items == load_corpus(tmp_path).items == expected
     assert len(measured) == 4 + 2
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
-    clip = write_clip(tmp_path / "a.wav", 2)
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(clip))  # no folder can be made there
+    write_clip(tmp_path / "a.wav", 2)
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", Mock(side_effect=PermissionError))
     assert [item.size for item in load_corpus(tmp_path).items] == [2]
 
 

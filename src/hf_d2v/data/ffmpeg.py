@@ -22,6 +22,8 @@ LENGTH_TOLERANCES = {
     **dict.fromkeys(["flac", "aiff", "au", "nistsphere"], 0.01),
     **dict.fromkeys(["wav", "ogg", "mp3", MP4, MATROSKA], 0.2),
 }
+# The formats that are only a series of frames, and the bits of a frame's second and third byte that give its rate.
+RATE_BITS = {"mp3": 0x180C, "aac": 0x003C}
 MP3_PADDING = 2880  # the most samples that an encoder adds before and after the sound
 OGG_PAGE_BYTES = 2**16  # at most
 UNREADABLE = "the file is damaged or is not audio"
@@ -84,17 +86,21 @@ class Track:
         return int.from_bytes(remembered, "little") or self.decoder.sample_rate
 
     def scan(self) -> Scan:
-        checksum, ticks, first_pts, end_pts = AudioChecksum(), 0, None, 0
+        checksum, rate_bits, rates = AudioChecksum(), RATE_BITS.get(self.format), set()
+        ticks, first_pts, end_pts = 0, None, 0
         for packet in self._packets():
             if packet.size:
-                checksum.update(memoryview(packet))
-                ticks += packet.duration or 0
-                first_pts = packet.pts if first_pts is None else first_pts
-                end_pts = (packet.pts or 0) + (packet.duration or 0)
+                content, duration = memoryview(packet), packet.duration or 0
+                checksum.update(content)
+                ticks += duration
+                if rate_bits:
+                    rates.add(int.from_bytes(content[1:3]) & rate_bits)
+                    first_pts = packet.pts if first_pts is None else first_pts
+                    end_pts = (packet.pts or 0) + duration
         packet_seconds = float(ticks * self.time_base)
         seconds = self._confirmed_seconds(packet_seconds)
-        if self.format in ("mp3", "aac"):
-            seekable = end_pts - (first_pts or 0) == ticks
+        if rate_bits:  # FFmpeg finds a time by counting frames, and counts tags and frames at other rates wrongly
+            seekable = len(rates) == 1 and end_pts - (first_pts or 0) == ticks
         elif self.format == "ogg" or (self.format in ("flac", MATROSKA) and self.stated_seconds):
             seekable = abs(packet_seconds - self.stated_seconds) < 0.2
         else:
@@ -148,7 +154,7 @@ class Track:
 
     def _packets(self) -> Iterator[av.Packet]:
         packets = self.container.demux(self.stream)
-        return _without_tags(packets) if self.format in ("mp3", "aac") else packets
+        return _without_tags(packets) if self.format in RATE_BITS else packets
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         """A packet that cannot be decoded is an error, unless it is the last of a lossy file: that is often padding."""

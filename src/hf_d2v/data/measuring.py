@@ -4,23 +4,23 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
+from threading import Event
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
 from ..errors import BadInput
+from ..files import cache_folder
 from .cells import Measurement, file_name
 
-# The fields of a `Measurement`. Change the folder's name with them, or with the way in which they are measured.
+# The fields of a `Measurement`.
 FIELDS = [("checksum", "<u8"), ("seconds", "<f8"), ("rate", "<u4"), ("channels", "<u2"), ("seekable", "?")]
 RECORD = np.dtype([("key", "<u8"), ("found", FIELDS)])
-CACHE_FOLDER = "measurements-1"
+VERSION = 1  # raise it when those fields change, or the way in which they are measured
 THREADS = 16  # a network disk answers many requests in the time of one
 CHUNK = 32 * THREADS  # files measured between two writes to the index
 Measure = Callable[[Any], Measurement]
@@ -61,18 +61,18 @@ def measure_source(source: str, cells: Sequence[Any], outline: Sequence[Any], me
     row_keys = np.fromiter((_key(cells, outline, row, table) for row in range(len(cells))), np.uint64, len(cells))
     keys, first_rows, files = np.unique(row_keys, return_index=True, return_inverse=True)
     found, reasons = np.zeros(len(keys), FIELDS), {}
+    stopping = Event()
 
     def measure_files(share: np.ndarray) -> None:
         for file in share.tolist():
             try:
-                if not stopping:
+                if not stopping.is_set():
                     found[file] = measure(cells[first_rows.item(file)])
             except BadInput as error:
                 reasons[file] = error.reason
 
-    stopping = False
-    name = f"{table or os.path.abspath(source)} {measure.__name__}"
-    with _index(name) as (known, remember), ThreadPoolExecutor(THREADS) as threads:
+    name = f"{table or os.path.abspath(source)} {measure.__name__} {VERSION}"
+    with _open_index(name) as (known, index), ThreadPoolExecutor(THREADS) as threads:
         _, ours, theirs = np.intersect1d(keys, known["key"], return_indices=True)
         found[ours] = known["found"][theirs]
         new = np.setdiff1d(np.arange(len(keys)), ours)
@@ -81,9 +81,10 @@ def measure_source(source: str, cells: Sequence[Any], outline: Sequence[Any], me
             for first in tqdm(range(0, len(new), CHUNK), "Measuring", delay=5, leave=False, disable=None):
                 chunk = new[first : first + CHUNK]
                 list(threads.map(measure_files, np.array_split(chunk, THREADS)))
-                remember(np.array([(keys[file], found[file]) for file in chunk if file not in reasons], RECORD))
+                records = [(keys[file], found[file]) for file in chunk if file not in reasons]
+                index.write(np.array(records, RECORD).tobytes())
         finally:
-            stopping = True  # after Ctrl-C, each thread only finishes the file that it is reading
+            stopping.set()  # after Ctrl-C, each thread only finishes the file that it is reading
     return Measurements(found, reasons, files)
 
 
@@ -111,29 +112,13 @@ def _file_key(path: str, offset: int) -> int:
 
 
 @contextmanager
-def _index(name: str) -> Iterator[tuple[np.ndarray, Callable[[np.ndarray], None]]]:
-    """The records so far, and a function that adds more. Where the cache is read-only or full, they are not kept.
+def _open_index(name: str) -> Iterator[tuple[np.ndarray, BinaryIO]]:
+    """The records so far, and the file to append more to.
 
     The index only grows, so an interrupted measurement goes on, and the other processes of a run wait for the first.
     """
-    known, file = np.zeros(0, RECORD), None
-
-    def remember(records: np.ndarray) -> None:
-        nonlocal file
-        if file:
-            written = 0
-            with suppress(OSError):
-                written = file.write(records.tobytes())
-            if written != records.nbytes:
-                file = None
-
-    with ExitStack() as stack:
-        with suppress(OSError):
-            folder = Path(cached_assets_path("hf-d2v", subfolder=CACHE_FOLDER))
-            path = folder / hashlib.sha256(os.fsencode(name)).hexdigest()
-            opened = stack.enter_context(path.open("ab", buffering=0))
-            stack.enter_context(FileLock(path.with_suffix(".lock")))
-            known = np.fromfile(path, RECORD, path.stat().st_size // RECORD.itemsize)
-            opened.truncate(known.nbytes)  # a kill may have left half a record
-            file = opened
-        yield known, remember
+    path = cache_folder("measurements") / hashlib.sha256(os.fsencode(name)).hexdigest()
+    with FileLock(path.with_suffix(".lock")), path.open("ab") as file:
+        known = np.fromfile(path, RECORD, file.tell() // RECORD.itemsize)
+        file.truncate(known.nbytes)  # a kill may have left half a record
+        yield known, file
