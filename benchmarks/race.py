@@ -14,7 +14,7 @@ import torch
 import transformers
 
 import hf_d2v
-from hf_d2v.models import kernels
+from hf_d2v.acceleration import cpu_products
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 COLUMNS = ["What", "Input", "Peer, s", "hf-d2v, s", "Ratio", "Peak GiB, peer and ours", "Share of the limit", "Target"]
@@ -54,7 +54,7 @@ def best_rate(bf16: bool) -> float:
     """The machine's best FLOP/s on large products, by either of the routes there are."""
     size = 8192 if DEVICE.type == "cuda" else 2048
     x = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if bf16 else torch.float32)
-    products = [lambda: torch.nn.functional.linear(x, x), lambda: kernels.linear(x, x, None)]
+    products = [lambda: torch.nn.functional.linear(x, x), lambda: cpu_products.product(x, x)]
     return 2 * size**3 / min(timed(product)["seconds"] for product in products for _ in range(4))
 
 

@@ -31,10 +31,10 @@ class Stock(nn.Module):
         sizes = [widths[-1], *config.projection_sizes, config.hidden_size]
         layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.GELU())]
         self.head = nn.Sequential(*layers[:-1])
-        self.features: list[Tensor] = []
         outputs = [module for name, module in teacher.named_modules() if name.endswith(ffn) and "attention" not in name]
-        for module in outputs[-config.average_top_k_layers :]:
-            module.register_forward_hook(lambda _, __, output: self.features.append(output))
+        self.top_layers = outputs[-config.average_top_k_layers :]
+        for module in outputs:  # alike in every layer, so that they can share one compiled graph
+            module.register_forward_hook(lambda module, _, output: setattr(module, "feature", output))
         sources = dict(student.named_parameters())
         pairs = [(weight, sources[name]) for name, weight in teacher.named_parameters()]
         self.averaged = [list(side) for side in zip(*pairs, strict=True)]
@@ -45,7 +45,7 @@ class Stock(nn.Module):
                 x = F.instance_norm(x.mT).mT if norm == "instance" else F.layer_norm(x, x.shape[-1:])
             return x
 
-        config, features, self.features = self.config, self.features, []
+        config, features = self.config, [module.feature for module in self.top_layers]
         layers = [normalised(x[:, config.num_class_tokens :].float(), config.target_layer_norms) for x in features]
         return normalised(sum(layers) / len(layers), config.target_norms)
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,9 @@ _cache = tempfile.TemporaryDirectory()
 os.environ |= {"HF_HOME": _cache.name, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ["OMP_NUM_THREADS"] = "1"  # two workers, and models too small for threads to pay
 
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # GPU kernels run on the CPU
+
 import logging  # noqa: E402
 
 import numpy as np  # noqa: E402
@@ -25,6 +29,7 @@ from hypothesis import settings  # noqa: E402
 from PIL import Image  # noqa: E402
 
 import hf_d2v  # noqa: E402
+from hf_d2v.acceleration import cpu_products, cpu_random, cpu_skipping, gpu, packing  # noqa: E402
 from hf_d2v.data.synthetic import write_corpus  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -36,6 +41,16 @@ def _fresh_state():
     torch.manual_seed(0)
     logger = logging.getLogger("hf_d2v")  # the command line takes it over
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """CPU tensors take a GPU's paths, but for its attention kernel."""
+    for module in (cpu_products, cpu_random, cpu_skipping, packing):
+        monkeypatch.setattr(module, "on_cpu", lambda _: False)
+    for module in (gpu, packing):
+        monkeypatch.setattr(module, "on_gpu", lambda _: True)
+    monkeypatch.setattr(packing, "has_triton", lambda: False)
 
 
 @pytest.fixture(scope="session")

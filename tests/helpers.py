@@ -70,7 +70,11 @@ each_encoder = pytest.mark.parametrize("family", FAMILIES | CRNN)
 
 
 def shrunk(family):
-    return _SHRUNK | (FAMILIES | CRNN)[family]
+    fields = _SHRUNK | (FAMILIES | CRNN)[family]
+    has_decoder = "-v2-" in family
+    return {
+        name: value for name, value in fields.items() if has_decoder or name not in ("decoder_size", "decoder_groups")
+    }
 
 
 def small_model(family, head, **fields):
@@ -97,6 +101,15 @@ def examples(config, count=4):
     if config.modality == "text":
         return [{"input_ids": rng.integers(4, 49, 31 - 5 * (i % 5)), "seed": i} for i in range(count)]
     return [{"input_values": rng.standard_normal(12_345 - 2000 * (i % 5), np.float32), "seed": i} for i in range(count)]
+
+
+def loss_and_gradients(model, batch):
+    """The loss, then the gradient of each of the encoder's weights."""
+    model.zero_grad()
+    torch.manual_seed(0)
+    loss = model(**batch).loss
+    loss.backward()
+    return [loss, *(weight.grad for weight in model.d2v.parameters())]
 
 
 def noise(*lengths, seed=0):

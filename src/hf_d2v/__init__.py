@@ -5,6 +5,7 @@ from typing import Any
 
 import transformers
 
+from . import acceleration
 from .models.configuration_audio import D2VAudioConfig
 from .models.configuration_seq2seq import D2VAudioSeq2SeqConfig
 from .models.configuration_text import D2VTextConfig
@@ -26,6 +27,7 @@ for _config in ALL_CONFIGS:
     for _auto, _model in _config.auto_models.items():
         getattr(transformers, _auto).register(_config, globals()[_model])
 transformers.AutoTokenizer.register(D2VAudioConfig, D2VCTCTokenizer)
+acceleration.install()
 
 # Loaded on first use, so that the models work where datasets, evaluate or soundfile are missing.
 _SUBPACKAGES = ("data", "hub", "inference", "metrics", "recipes", "training")

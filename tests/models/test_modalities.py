@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from helpers import each_family, examples, small_model
 
 import hf_d2v
+from hf_d2v.models.attention import Padded
+from hf_d2v.models.transformer import add_branch
 
 
 def batch_for(model, rows=slice(None)):
@@ -156,22 +158,11 @@ def test_another_resolution_keeps_the_trained_tables(fields, tmp_path):
 def test_stochastic_depth_rises_with_depth_and_keeps_the_mean():
     model = small_model("vision-v1-base", "encoder", drop_path_rate=0.5).train()
     assert [block.drop_path for block in model.encoder.layers] == [0, 0.25, 0.5]
-    added = model.encoder.layers[2]._residual(torch.zeros(4000, 2, 3), None, lambda x, _: x + 1, torch.clone, None)[1]
+    x, block = torch.zeros(4000, 2, 3), model.encoder.layers[2]
+    added, _ = add_branch(lambda x, _: (x + 1, x), x, None, Padded(), 1.0, block._row_weights(x))
     assert set(added.sum((1, 2)).tolist()) == {0, 12} and added.mean().item() == pytest.approx(1, abs=0.05)
 
 
 def test_a_text_past_the_models_length_is_named():
     with pytest.raises(ValueError, match="reads 32 tokens, not 40"):
         small_model("text-v1-base", "encoder")(torch.full((1, 40), 5))
-
-
-@pytest.mark.parametrize("family", ["vision-v1-base", "text-v2-tiny"])
-def test_skipping_the_rows_that_drop_a_branch_changes_nothing(family, monkeypatch):
-    model, results = small_model(family, "pretraining", drop_path_rate=0.6).train(), []
-    for skipping in (True, False):
-        monkeypatch.setattr("hf_d2v.models.transformer.eager_cpu", lambda _, skipping=skipping: skipping)
-        torch.manual_seed(1)
-        model.zero_grad()
-        model(**batch_for(model)).loss.backward()
-        results.append(gradients(model))
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)

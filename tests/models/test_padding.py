@@ -71,5 +71,5 @@ def test_padded_frames_decode_as_blank():
 
 def test_left_padding_is_refused():
     batch = {name: value.flip(1) for name, value in padded(noise(800, 1600)).items()}
-    with pytest.raises(RuntimeError, match="padded on the right"):
+    with pytest.raises(ValueError, match="padded on the right"):
         D2VAudioModel(small_config())(**batch)

@@ -8,6 +8,7 @@ from transformers import ASTFeatureExtractor
 
 import hf_d2v
 from hf_d2v.data.synthetic import write_corpus
+from hf_d2v.models import spectrogram
 from hf_d2v.models.spectrogram import AUDIOSET_MEAN, AUDIOSET_STD, log_mel
 
 
@@ -41,12 +42,7 @@ def test_deepnorm_has_the_deepnet_papers_constants():
     sizes = {"hidden_size": 96, "intermediate_size": 192, "num_hidden_layers": 24}
     block = hf_d2v.D2VAudioModel(small_config("v1", deepnorm=True, **sizes)).encoder.layers[5]
     alpha, beta = 2.6321, 0.26864
-    torch.testing.assert_close(
-        block._residual(torch.ones(1), None, lambda x, _: 0 * x, torch.clone, None)[1],
-        torch.tensor([alpha]),
-        atol=1e-4,
-        rtol=0,
-    )
+    assert block.residual_weight == pytest.approx(alpha, abs=1e-4)
     weights = [*block.qkv.weight.chunk(3), block.out.weight, block.fc1.weight, block.fc2.weight]
     gains = [weight.std().item() / math.sqrt(2 / sum(weight.shape)) for weight in weights]
     assert gains == pytest.approx([1, 1, beta, beta, beta, beta], rel=0.03)
@@ -61,3 +57,12 @@ def test_24_deepnorm_layers_train_for_200_steps(tmp_path):
     log = read_log(tmp_path / "run")
     assert log[-1]["loss"] < log[1]["loss"] < log[0]["loss"] and max(line["grad_norm"] for line in log) < 100
     assert min(line["target_std"] for line in log) > 0.5
+
+
+def test_a_tone_lands_in_its_mel_bin():
+    config = small_config("mel", num_mel_bins=40)
+    tone = torch.sin(2 * torch.pi * 1000 * torch.arange(8000) / 16_000)
+    filters = spectrogram.mel_filters(small_config("mel", num_mel_bins=40), 512, "cpu")
+    assert filters[:, 32].argmax() == 13  # 1,000 Hz is 1,000 mel, of 2,840 in 41 steps
+    mel = spectrogram.log_mel(config, torch.cat([0 * tone, tone])[None], torch.tensor([16_000]))[0][0]
+    assert mel.shape == (100, 40) and mel[75, 13] > 0 > mel[25, 13]

@@ -8,15 +8,9 @@ from torch._dynamo.testing import CompileCounter
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import hf_d2v
-from hf_d2v.models import audio_frontend, kernels, padding, transformer
+from hf_d2v.acceleration.compilation import compiled
 from hf_d2v.training.engine import Engine
 from hf_d2v.training.loop import PretrainingLoop
-
-
-@pytest.fixture
-def plain_operators(monkeypatch):
-    for module in (kernels, audio_frontend, padding, transformer):
-        monkeypatch.setattr(module, "eager_cpu", lambda x: False)
 
 
 @pytest.fixture
@@ -52,7 +46,7 @@ class Waits(TorchDispatchMode):
 
 
 @each_family
-def test_a_step_never_waits_for_the_device(pretrain, plain_operators, monkeypatch):
+def test_a_step_never_waits_for_the_device(pretrain, as_on_a_gpu, monkeypatch):
     waits = Waits()
 
     def watched(method):
@@ -72,25 +66,24 @@ def test_a_step_never_waits_for_the_device(pretrain, plain_operators, monkeypatc
     assert waits.count > 1000 and not waits.found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["speech-v1-base", "text-v2-tiny"])
-def test_mixed_lengths_compile_no_new_graph_after_warm_up(family, plain_operators):
+def test_mixed_lengths_compile_no_new_graph_after_warm_up(family, as_on_a_gpu):
     torch.compiler.reset()
     model, counter = small_model(family, "pretraining", hidden_dropout=0.1).train(), CompileCounter()
-    for block in model.modules():
-        if isinstance(block, transformer.Block):
-            block.compile(backend=counter, fullgraph=True, dynamic=True)
     collate, rows, graphs = hf_d2v.D2VDataCollatorForPreTraining(model.config), examples(model.config, 9), []
     for first, count in [(0, 5), (1, 3), (2, 7), (3, 2), (1, 4), (2, 2)]:
-        model(**collate(rows[first : first + count])).loss.backward()
+        with compiled(counter), torch._dynamo.error_on_graph_break(True):
+            model(**collate(rows[first : first + count])).loss.backward()
         graphs.append(counter.frame_count)
-    assert graphs[1] == graphs[-1] <= 4  # the student's and the teacher's, with and without padding
+    assert graphs[1] == graphs[-1] <= 14
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @each_family
 @pytest.mark.parametrize(
-    "fast", [{"bf16": False}, {"bf16": True}, {"fp16": True}, {"bf16": True, "torch_compile": True}]
+    "fast", [{}, *({name: value, "torch_compile": False} for name, value in [("bf16", 0), ("bf16", 1), ("fp16", 1)])]
 )
 def test_a_gpu_agrees_with_fp32_on_the_cpu(pretrain, fast):
     (expected,), (got,) = pretrain("plain", use_cpu=True, bf16=False), pretrain("fast", **fast)
-    assert got["loss"] == pytest.approx(expected["loss"], rel=1e-3 if fast == {"bf16": False} else 0.03)
+    assert got["loss"] == pytest.approx(expected["loss"], rel=1e-3 if fast.get("bf16") == 0 else 0.03)

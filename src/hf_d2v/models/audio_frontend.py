@@ -1,6 +1,5 @@
 """Waveform to tokens: convolutions along time, patches of the spectrogram, or convolutions over it."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration_audio import D2VAudioConfig
-from .kernels import Conv, GridConv, Linear, eager_cpu
-from .padding import blank, rounded_up, time_mean, unless_full
+from .operations import Conv, GridConv, activate, folds_bias, layer_norm, linear, require
+from .padding import as_valid, blank, time_mean
 from .patches import Patches
+from .replaceable import Replaceable
 from .spectrogram import log_mel
 
-# Activations of the first convolution that a CPU works on at once, so that they stay in its cache.
-CACHE_ELEMENTS = 2**23
 MAX_TOKENS = 2**16  # of one clip in a Transformer: 21 minutes at 20 ms
 Tokens = tuple[Tensor, Tensor | None]  # `[batch, tokens, width]`, and which are valid if the batch has padding
 Augment = Callable[[Tensor, Tensor | None], Tensor]
@@ -32,11 +30,11 @@ def _measure(config: D2VAudioConfig, audio: Tensor, attention_mask: Tensor | Non
                 f"the model hears at most {most // config.sampling_rate} s at once; for longer audio use "
                 "hf_d2v.Predictor, or a pipeline's chunk_length_s"
             )
-    if (real := unless_full(attention_mask)) is None:
+    if (real := as_valid(attention_mask)) is None:
         lengths = torch.full(audio.shape[:1], audio.shape[1], device=audio.device)
         return audio if audio.shape[1] else F.pad(audio, (0, 1)), lengths, False
     if not torch.compiler.is_exporting():
-        torch._assert_async(~(real[:, 1:] & ~real[:, :-1]).any(), "audio must be padded on the right")
+        require(~(real[:, 1:] & ~real[:, :-1]).any(), "audio must be padded on the right")
     return audio.where(real, 0.0), real.sum(1), True
 
 
@@ -59,7 +57,7 @@ class AudioFrontend(nn.Module):
         normed = config.conv_dim if config.feat_extract_norm == "layer" else config.conv_dim[:1]
         self.conv_norms: Any = nn.ModuleList(nn.LayerNorm(width) for width in normed)
         self.norm = nn.LayerNorm(widths[-1], config.frontend_norm_eps) if config.feat_proj_layer_norm else nn.Identity()
-        self.projection = Linear(widths[-1], config.hidden_size)
+        self.projection = nn.Linear(widths[-1], config.hidden_size)
 
     def forward(self, audio: Tensor, attention_mask: Tensor | None, skip_padding: bool = True) -> Tokens:
         config, field = self.config, self.config.receptive_field
@@ -70,10 +68,10 @@ class AudioFrontend(nn.Module):
             x = F.pad(audio, (0, torch.sym_max(0, field - audio.shape[1])))[..., None]
         over_time = self._norm_over_time(x, lengths) if config.feat_extract_norm == "group" else None
         needed = lengths if skip_padding else torch.full_like(lengths, audio.shape[1])
-        x = self._convolve_in_windows(x.to(self.conv_norms[0].weight.dtype), over_time, needed)
+        x = convolve_clips(self, x.to(self.conv_norms[0].weight.dtype), over_time, needed)
         if x.requires_grad and config.feature_grad_mult != 1:
             x.register_hook(lambda grad: grad * config.feature_grad_mult)
-        x = self.projection(self.norm(x))
+        x = linear(self.projection, layer_norm(self.norm, x) if config.feat_proj_layer_norm else x)
         return x, _valid(config, x, lengths) if padded else None
 
     def _norm_over_time(self, x: Tensor, lengths: Tensor) -> Tensor:
@@ -95,37 +93,22 @@ class AudioFrontend(nn.Module):
         offset = mean[:, 0] @ weight.T + (0 if conv.bias is None else conv.bias)
         return torch.stack([norm.bias - offset * scale, scale], dim=1).float()
 
-    def _convolve(self, x: Tensor, over_time: Tensor | None) -> Tensor:
+    def convolve(self, x: Tensor, over_time: Tensor | None) -> Tensor:
+        """All the stages. `over_time` is what `_norm_over_time` gives, in a model that has that norm."""
         for i, conv in enumerate(self.convs):
-            x = conv(x)
-            if over_time is None:
-                x = self.conv_norms[i](x)
-            elif i == 0:
+            with_bias = over_time is not None or not folds_bias(x)
+            x = conv(x, with_bias)
+            if over_time is not None and i == 0:
                 x = torch.addcmul(over_time[:, :1].to(x.dtype), x, over_time[:, 1:].to(x.dtype))
-            x = F.gelu(x)
+            norm = self.conv_norms[i] if over_time is None else None
+            x = activate(x, None if with_bias else conv.bias, norm, None, None)
         return x
 
-    def _convolve_in_windows(self, x: Tensor, over_time: Tensor | None, lengths: Tensor) -> Tensor:
-        """The convolutions have no padding, so overlapping windows give the same frames as the whole clip.
 
-        Those that lie beyond a row's `lengths` are left out.
-        """
-        config = self.config
-        hop, field = math.prod(config.conv_stride), config.receptive_field
-        budget = max(1, CACHE_ELEMENTS * config.conv_stride[0] // (config.conv_dim[0] * hop))  # in output frames
-        frames = (x.shape[1] - field) // hop + 1
-        if not eager_cpu(x) or len(x) * frames <= budget:
-            return self._convolve(x, over_time)
-        count = max(1, budget // frames)
-
-        def convolve(rows: slice) -> Tensor:
-            own = min(frames, rounded_up(max(1, int(config.num_frames(lengths[rows].max())))))
-            step, heard = math.ceil(own / math.ceil(own / budget)) * hop, x[rows, : (own - 1) * hop + field]
-            windows = (heard[:, start : start + step - hop + field] for start in range(0, own * hop, step))
-            parts = [self._convolve(window, None if over_time is None else over_time[rows]) for window in windows]
-            return torch.cat([*parts, parts[0].new_zeros(len(heard), frames - own, parts[0].shape[2])], 1)
-
-        return torch.cat([convolve(slice(first, first + count)) for first in range(0, len(x), count)])
+@Replaceable
+def convolve_clips(frontend: AudioFrontend, x: Tensor, over_time: Tensor | None, lengths: Tensor) -> Tensor:
+    """The front end's convolutions of a batch. Frames beyond a row's `lengths`, in samples, may be anything."""
+    return frontend.convolve(x, over_time)
 
 
 class PatchFrontend(Patches):
@@ -157,7 +140,7 @@ class CnnFrontend(nn.Module):
             self.convs.append(GridConv(channels, width, kernel, (stride, 2), kernel // 2))
             channels, bins = width, (bins + 1) // 2
             self.conv_norms.append(nn.LayerNorm(channels * bins))
-        self.projection = Linear(channels * bins, config.hidden_size)
+        self.projection = nn.Linear(channels * bins, config.hidden_size)
 
     def forward(self, audio: Tensor, attention_mask: Tensor | None, augment: Augment | None = None) -> Tokens:
         audio, lengths, padded = _measure(self.config, audio, attention_mask)
@@ -166,4 +149,4 @@ class CnnFrontend(nn.Module):
         for conv, norm in zip(self.convs, self.conv_norms, strict=True):
             x, valid = conv(x.unflatten(2, (-1, conv.in_channels))).flatten(2), valid[:, :: conv.stride[0]]
             x = blank(F.gelu(norm(x)), valid if padded else None)
-        return self.projection(x), valid if padded else None
+        return linear(self.projection, x), valid if padded else None

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
 
-from .kernels import Dropout
+from .operations import Dropout
 from .positions import Alibi, LearnedPositions, RelativeBias
 from .teacher import Teacher
 from .transformer import Block, Encoded, Encoder, deepnorm_constants
@@ -43,7 +43,7 @@ class D2VPreTrainedModel(PreTrainedModel):
             ) ** -0.5
             for weight in module.parameters():
                 init.uniform_(weight, -bound, bound)
-        elif isinstance(module, nn.LayerNorm):
+        elif isinstance(module, nn.LayerNorm) and module.elementwise_affine:
             init.ones_(module.weight)
             init.zeros_(module.bias)
         elif isinstance(module, Block):

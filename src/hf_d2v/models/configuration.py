@@ -1,9 +1,11 @@
 """The settings that every modality has. data2vec 1.0 and 2.0 are values of the same fields."""
 
+import copy
+import inspect
 import re
 from dataclasses import field
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from transformers import PreTrainedConfig
 
@@ -93,7 +95,7 @@ class D2VConfig(PreTrainedConfig):
     def field_types(cls) -> dict[str, Any]:
         """Our own fields, without those that every transformers config has."""
         ours = [base for base in reversed(cls.__mro__) if issubclass(base, D2VConfig)]
-        return {name: kind for base in ours for name, kind in vars(base).get("__annotations__", {}).items()}
+        return {name: kind for base in ours for name, kind in inspect.get_annotations(base).items()}
 
     def rules(self) -> dict[str, bool]:
         """Each condition on the fields, and whether it holds."""
@@ -136,6 +138,14 @@ class D2VConfig(PreTrainedConfig):
             "a target norm must be instance or layer": {*self.target_layer_norms, *self.target_norms}
             <= {*get_args(Norm)},
         }
+
+    def with_values(self, **values: Any) -> Self:
+        """This config if it has those values already, and otherwise a copy that has."""
+        if all(getattr(self, name) == value for name, value in values.items()):
+            return self
+        changed = copy.deepcopy(self)
+        changed.update(values)
+        return changed
 
     @property
     def is_transformer(self) -> bool:

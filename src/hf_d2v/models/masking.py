@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from .configuration import D2VConfig
@@ -18,23 +19,54 @@ from .configuration import D2VConfig
 Masker = Callable[[int, Generator], Tensor]
 
 
-def span_mask(size: int, generator: Generator, prob: float, length: int, views: int = 1, at_least: int = 1) -> Tensor:
+def span_mask(size: int, generator: Generator, prob: float, length: int, views: int = 1) -> Tensor:
     """About `prob * size / length` spans, which may overlap. They shrink to fit a row no longer than a span."""
-    if size <= length:
-        length = max(1, size // 2)
-    return _spans(size, generator, prob, length, views, at_least, starts=max(size - length, min(size, 1)))
+    sizes = torch.full((views, 1), size)
+    lengths, starts = _fit_spans(sizes, length)
+    rounding = torch.rand(views, 1, generator=generator)
+    draws = F.pad(torch.rand(views, int(starts[0]), generator=generator), (0, size - int(starts[0])))
+    return _spans(draws, starts, lengths, (prob * sizes / lengths + rounding).long().clamp(min=1))
 
 
 def token_mask(size: int, generator: Generator, prob: float, length: int, views: int) -> Tensor:
     """Spans that start anywhere and are cut at the end of the row. With a length of 1, BERT's choice of tokens."""
-    return _spans(size, generator, prob, length, views, at_least=0, starts=size)
+    counts = (prob * size / length + torch.rand(views, 1, generator=generator)).long()
+    return _spans(torch.rand(views, size, generator=generator), size, length, counts)
 
 
-def _spans(size: int, generator: Generator, prob: float, length: int, views: int, at_least: int, starts: int) -> Tensor:
-    counts = (prob * size / length + torch.rand(views, 1, generator=generator)).long().clamp(min=at_least)
-    first = torch.rand(views, starts, generator=generator).argsort()[:, : int(counts.max())]
-    first = torch.where(torch.arange(first.shape[1]) < counts, first, size)
-    return _marked((first[..., None] + torch.arange(length)).flatten(1).clamp(max=size), size)
+def seeded_span_masks(sizes: Tensor, width: int, seeds: Tensor, prob: float, length: int, at_least: int) -> Tensor:
+    """A `span_mask` for each row of a batch, `[rows, width]`, drawn at once on the device of `seeds`."""
+    lengths, starts = _fit_spans(sizes[:, None], length)
+    draws = _uniform(seeds, 1 + width)
+    counts = (prob * sizes[:, None] / lengths + draws[:, :1]).long().clamp(min=at_least)
+    return _spans(draws[:, 1:], starts, lengths, counts)
+
+
+def _uniform(seeds: Tensor, count: int) -> Tensor:
+    """`[seeds, count]` random numbers from 0 to below 1, the same on every device. The generator is SplitMix64."""
+
+    def shifted(x: Tensor, bits: int) -> Tensor:
+        return (x >> bits) & (2 ** (64 - bits) - 1)  # as if the integers had no sign
+
+    x = seeds[:, None] + torch.arange(1, count + 1, device=seeds.device) * (0x9E3779B97F4A7C15 - 2**64)
+    x = (x ^ shifted(x, 30)) * (0xBF58476D1CE4E5B9 - 2**64)
+    x = (x ^ shifted(x, 27)) * (0x94D049BB133111EB - 2**64)
+    return shifted(x, 40) / 2**24
+
+
+def _fit_spans(sizes: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """For rows of those sizes, the length of a span and the number of places where one may start."""
+    lengths = torch.where(sizes > length, length, (sizes // 2).clamp(min=1))
+    return lengths, torch.maximum(sizes - lengths, sizes.clamp(max=1))
+
+
+def _spans(draws: Tensor, starts: Tensor | int, lengths: Tensor | int, counts: Tensor) -> Tensor:
+    """In each row, `counts` spans begin at those of the first `starts` places that have the lowest `draws`."""
+    places = torch.arange(draws.shape[1], device=draws.device).expand_as(draws)
+    order = draws.where(places < starts, 2.0).argsort(stable=True)
+    begins = torch.zeros_like(order).scatter(1, order, (places < counts).long() * (places < starts))
+    begun = F.pad(begins.cumsum(1), (1, 0))  # how many spans begin before each place
+    return begun[:, 1:] > begun.gather(1, (places + 1 - lengths).clamp(min=0))
 
 
 def block_mask(
@@ -102,4 +134,4 @@ def draw_seeds(count: int) -> list[int]:
 def draw_masks(masker: Masker, sizes: Sequence[int], width: int, seeds: Sequence[int]) -> Tensor:
     """`[rows * views, width]`, with the views of a row adjacent and nothing masked past its size."""
     rows = [masker(size, Generator().manual_seed(seed)) for size, seed in zip(sizes, seeds, strict=True)]
-    return torch.cat([torch.nn.functional.pad(row, (0, width - row.shape[1])) for row in rows])
+    return torch.cat([F.pad(row, (0, width - row.shape[1])) for row in rows])

@@ -16,11 +16,11 @@ from .base import D2VEncoderModel, D2VPreTrainedModel
 from .classification import classification_loss
 from .configuration_audio import D2VAudioConfig
 from .ctc import blank_on_padding, per_utterance, refuse_unknown, summed_ctc_loss
-from .kernels import Dropout, Linear, noise
-from .masking import draw_masks, draw_seeds, span_mask
+from .masking import seeded_span_masks
+from .operations import Dropout, noise
 from .pooling import pool_frames, pool_windows, window_starts
 from .positions import Alibi, ConvStack, Sinusoids
-from .pretraining import D2VForPreTraining, D2VPreTrainingOutput
+from .pretraining import D2VForPreTraining, D2VPreTrainingOutput, TokenCounts
 from .recurrent import RecurrentEncoder
 from .transformer import Encoder
 
@@ -102,17 +102,17 @@ class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
 
     def _augment(self, mask_seeds: Tensor | None, x: Tensor, valid: Tensor | None) -> Tensor:
         config, (batch, length, width) = self.config, x.shape
-        seeds = draw_seeds(batch) if mask_seeds is None else mask_seeds.tolist()
+        seeds = torch.randint(2**62, [batch], device=x.device) if mask_seeds is None else mask_seeds.to(x.device)
         if config.mask_time_prob:
-            masker = partial(span_mask, prob=config.mask_time_prob, length=config.mask_time_length)
-            mask = draw_masks(masker, [length] * batch if valid is None else valid.sum(1).tolist(), length, seeds)
+            sizes = torch.full_like(seeds, length) if valid is None else valid.sum(1)
+            mask = seeded_span_masks(sizes, length, seeds, config.mask_time_prob, config.mask_time_length, at_least=1)
             noisy = self.mask_token is None or config.reads_plane
             fill: Any = noise(x, x.shape, config.mask_noise_std) if noisy else self.mask_token
-            x = torch.where(mask[..., None].to(x.device), fill.to(x.dtype), x)
+            x = torch.where(mask[..., None], fill.to(x.dtype), x)
         if config.mask_feature_prob:
-            masker = partial(span_mask, prob=config.mask_feature_prob, length=config.mask_feature_length, at_least=0)
-            mask = draw_masks(masker, [width] * batch, width, [seed + 1 for seed in seeds])
-            x = x.masked_fill(mask[:, None].to(x.device), 0)
+            sizes, prob = torch.full_like(seeds, width), config.mask_feature_prob
+            mask = seeded_span_masks(sizes, width, ~seeds, prob, config.mask_feature_length, at_least=0)
+            x = x.masked_fill(mask[:, None], 0)
         return x
 
 
@@ -131,10 +131,10 @@ class D2VAudioForPreTraining(D2VAudioPreTrainedModel, D2VForPreTraining):
         labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
-        mask_counts: tuple[int, int] | None = None,
+        token_counts: TokenCounts | None = None,
     ) -> D2VPreTrainingOutput:
         """See `pretrain`."""
-        return self.pretrain(input_values, attention_mask, bool_masked_pos, num_items_in_batch, mask_counts)
+        return self.pretrain(input_values, attention_mask, bool_masked_pos, num_items_in_batch, token_counts)
 
 
 class D2VAudioForCTC(D2VAudioPreTrainedModel):
@@ -144,7 +144,7 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
         super().__init__(config)
         self.d2v = D2VAudioModel(config)
         self.dropout = Dropout(config.final_dropout)
-        self.lm_head = Linear(config.hidden_size, config.vocab_size)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size)
         self.post_init()
 
     @can_return_tuple
@@ -194,9 +194,9 @@ class D2VAudioForSequenceClassification(D2VAudioPreTrainedModel):
         self.layer_weights = nn.Parameter(torch.empty(layers)) if config.use_weighted_layer_sum else None
         self.classifier_norm = nn.LayerNorm(width) if config.pooling == "cls" else nn.Identity()
         self.dropout = Dropout(config.final_dropout)
-        self.projector = Linear(width, inner) if inner else nn.Identity()
-        self.classifier = Linear(inner or width, config.num_labels)
-        self.attention = Linear(inner or width, config.num_labels) if config.pooling == "attention" else None
+        self.projector = nn.Linear(width, inner) if inner else nn.Identity()
+        self.classifier = nn.Linear(inner or width, config.num_labels)
+        self.attention = nn.Linear(inner or width, config.num_labels) if config.pooling == "attention" else None
         self.post_init()
 
     @can_return_tuple
@@ -210,14 +210,18 @@ class D2VAudioForSequenceClassification(D2VAudioPreTrainedModel):
         mask_seeds: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
     ) -> D2VAudioClassifierOutput:
-        """In evaluation, a clip longer than `config.window_seconds` is heard in windows, unless frames are wanted."""
+        """In evaluation, the `logits` of a clip longer than `config.window_seconds` are pooled from its windows.
+
+        Hidden states and frame logits, which are only given on request, come from one pass over the whole clip.
+        """
         config, lengths = self.config, _lengths(input_values, attention_mask)
         states = config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        whole = self.training or states or output_frame_logits or torch.compiler.is_exporting()
+        may_cut = config.window_seconds and not self.training and not torch.compiler.is_exporting()
+        in_windows = may_cut and lengths.max() > config.window_samples
         frame_logits = hidden_states = None
-        if whole or not config.window_seconds or lengths.max() <= config.window_samples:
+        if states or output_frame_logits or not in_windows:
             logits, frame_logits, hidden_states = self._classify(input_values, attention_mask, states, mask_seeds)
-        else:
+        if in_windows:
             clips = zip(input_values, lengths.tolist(), strict=True)
             logits = torch.stack([self._classify_in_windows(clip[:length]) for clip, length in clips])
         loss = classification_loss(config, logits, labels, num_items_in_batch)

@@ -15,8 +15,8 @@ from transformers.utils import can_return_tuple
 from .configuration_seq2seq import D2VAudioSeq2SeqConfig
 from .ctc import blank_on_padding, per_utterance, refuse_unknown, summed_ctc_loss
 from .joint_search import Spelling, search
-from .kernels import Dropout, Linear
 from .modeling_audio import D2VAudioModel, D2VAudioPreTrainedModel
+from .operations import Dropout
 from .speller import Speller
 
 
@@ -29,7 +29,7 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
         super().__init__(config)
         self.d2v = D2VAudioModel(config)
         self.dropout = Dropout(config.final_dropout)
-        self.lm_head = Linear(config.hidden_size, config.vocab_size) if config.ctc_weight else None
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size) if config.ctc_weight else None
         self.speller = Speller(config)
         self.post_init()
 

@@ -8,9 +8,9 @@ from transformers.utils import can_return_tuple
 from .base import D2VEncoderModel, D2VPreTrainedModel
 from .classification import classification_loss
 from .configuration_text import D2VTextConfig
-from .kernels import Dropout, Linear
 from .masking import draw_seeds
-from .pretraining import D2VForPreTraining, D2VPreTrainingOutput
+from .operations import Dropout
+from .pretraining import D2VForPreTraining, D2VPreTrainingOutput, TokenCounts
 from .text_frontend import TextFrontend, corrupt
 from .transformer import Encoder
 
@@ -42,7 +42,7 @@ class D2VTextModel(D2VTextPreTrainedModel, D2VEncoderModel):
 
     def __init__(self, config: D2VTextConfig) -> None:
         super().__init__(config, TextFrontend(config), Encoder(config), mask_token=False)
-        self.pooler = Linear(config.hidden_size, config.hidden_size) if config.use_pooler else None
+        self.pooler = nn.Linear(config.hidden_size, config.hidden_size) if config.use_pooler else None
         self.post_init()
 
     @can_return_tuple
@@ -64,7 +64,7 @@ class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
     """Student and teacher. Any `torch.optim` step over its parameters also moves the teacher."""
 
     def __init__(self, config: D2VTextConfig) -> None:
-        config.use_pooler = False
+        config = config.with_values(use_pooler=False)
         super().__init__(config, D2VTextModel(config))
 
     @can_return_tuple
@@ -78,7 +78,7 @@ class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
         labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
-        mask_counts: tuple[int, int] | None = None,
+        token_counts: TokenCounts | None = None,
     ) -> D2VPreTrainingOutput:
         """See `pretrain`. `input_ids` are the whole text, and `token_type_ids` are not read.
 
@@ -90,19 +90,19 @@ class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
         if corrupted_ids is None and not self.config.drop_masked_tokens:
             seeds = draw_seeds(len(input_ids)) if bool_masked_pos is None else None
             corrupted_ids = corrupt(self.config, input_ids, mask, seeds)
-        return self.pretrain(input_ids, attention_mask, mask, num_items_in_batch, mask_counts, corrupted_ids)
+        return self.pretrain(input_ids, attention_mask, mask, num_items_in_batch, token_counts, corrupted_ids)
 
 
 class D2VTextForSequenceClassification(D2VTextPreTrainedModel):
     """RoBERTa's head on the first token, for a text or a pair of texts."""
 
     def __init__(self, config: D2VTextConfig) -> None:
-        config.use_pooler = False
+        config = config.with_values(use_pooler=False)
         super().__init__(config)
         self.d2v = D2VTextModel(config)
         self.dropout = Dropout(config.final_dropout)
-        self.projector = Linear(config.hidden_size, config.hidden_size)
-        self.classifier = Linear(config.hidden_size, config.num_labels)
+        self.projector = nn.Linear(config.hidden_size, config.hidden_size)
+        self.classifier = nn.Linear(config.hidden_size, config.num_labels)
         self.post_init()
 
     @can_return_tuple

@@ -8,10 +8,10 @@ from transformers.utils import can_return_tuple
 from .base import D2VEncoderModel, D2VPreTrainedModel
 from .classification import classification_loss
 from .configuration_vision import D2VVisionConfig
-from .kernels import Dropout, Linear
+from .operations import Dropout
 from .patches import Patches
 from .positions import LearnedPositions, RelativeBias, Sinusoids
-from .pretraining import D2VForPreTraining, D2VPreTrainingOutput
+from .pretraining import D2VForPreTraining, D2VPreTrainingOutput, TokenCounts
 from .transformer import Encoder
 
 
@@ -85,10 +85,10 @@ class D2VVisionForPreTraining(D2VVisionPreTrainedModel, D2VForPreTraining):
         labels: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         return_loss: bool = True,
-        mask_counts: tuple[int, int] | None = None,
+        token_counts: TokenCounts | None = None,
     ) -> D2VPreTrainingOutput:
         """See `pretrain`."""
-        return self.pretrain(pixel_values, None, bool_masked_pos, num_items_in_batch, mask_counts)
+        return self.pretrain(pixel_values, None, bool_masked_pos, num_items_in_batch, token_counts)
 
 
 class D2VVisionForImageClassification(D2VVisionPreTrainedModel):
@@ -96,13 +96,13 @@ class D2VVisionForImageClassification(D2VVisionPreTrainedModel):
 
     def __init__(self, config: D2VVisionConfig) -> None:
         if config.pooling == "mean" and config.norm_first:
-            config.encoder_norm = False  # the new norm takes the place of the final one
+            config = config.with_values(encoder_norm=False)  # the new norm takes the place of the final one
         super().__init__(config)
         self.d2v = D2VVisionModel(config)
         width = config.hidden_size
         self.classifier_norm = nn.LayerNorm(width, config.layer_norm_eps) if config.pooling == "mean" else nn.Identity()
         self.dropout = Dropout(config.final_dropout)
-        self.classifier = Linear(width, config.num_labels)
+        self.classifier = nn.Linear(width, config.num_labels)
         self.post_init()
 
     @can_return_tuple

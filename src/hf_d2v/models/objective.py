@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .configuration import D2VConfig, Norm
 from .padding import time_mean
+from .replaceable import Replaceable
 
 
 def instance_norm(x: Tensor, valid: Tensor | None) -> Tensor:
@@ -21,12 +22,14 @@ def _normalise(x: Tensor, valid: Tensor | None, norms: list[Norm]) -> Tensor:
     return x
 
 
+@Replaceable
 def make_targets(config: D2VConfig, features: list[Tensor], valid: Tensor | None) -> Tensor:
     """The normalised mean of the teacher's top layers, in fp32."""
     first, *others = (_normalise(feature.float(), valid, config.target_layer_norms) for feature in features)
     return _normalise(sum(others, first) / len(features), valid, config.target_norms)
 
 
+@Replaceable
 def summed_loss(config: D2VConfig, predictions: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
     """L2, or Smooth L1 if `loss_beta` is positive, summed over channels and over rows, which `weights` may weigh."""
     loss = partial(F.smooth_l1_loss, beta=config.loss_beta) if config.loss_beta else F.mse_loss

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from .kernels import Linear
+from .operations import linear
 
 
 class Patches(nn.Module):
@@ -11,9 +11,9 @@ class Patches(nn.Module):
     def __init__(self, channels: int, size: int, width: int) -> None:
         super().__init__()
         self.size = size
-        self.projection = Linear(channels * size**2, width)
+        self.projection = nn.Linear(channels * size**2, width)
 
     def embed(self, planes: Tensor) -> Tensor:
         """`[batch, channels, height, width]` to tokens in row-major order."""
         squares = planes.unflatten(3, (-1, self.size)).unflatten(2, (-1, self.size)).permute(0, 2, 4, 1, 3, 5)
-        return self.projection(squares.flatten(3).flatten(1, 2).to(self.projection.weight.dtype))
+        return linear(self.projection, squares.flatten(3).flatten(1, 2).to(self.projection.weight.dtype))

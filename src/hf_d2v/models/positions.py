@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .kernels import Conv, GridConv
+from .operations import Conv, GridConv, activate, folds_bias
 from .padding import blank
 
 
@@ -28,7 +28,8 @@ class ConvStack(nn.Module):
         grid: bool = False,
     ) -> None:
         super().__init__()
-        self.residual, self.norm, self.grid = residual, norm, grid
+        self.residual, self.grid = residual, grid
+        self.norm = nn.LayerNorm(width, elementwise_affine=False) if norm else None
         self.convs: Any = nn.ModuleList(
             (GridConv if grid else Conv)(width if i else inputs, width, kernel, padding=kernel // 2, groups=groups)
             for i in range(depth)
@@ -36,16 +37,18 @@ class ConvStack(nn.Module):
 
     def forward(self, x: Tensor, valid: Tensor | None, columns: int = 1) -> Tensor:
         length = x.shape[1]
+        # Every stage writes into the padding, so that must be cleared before each.
+        x = blank(x, valid) if self.convs else x
         for conv in self.convs:
-            # Every stage writes into the padding, so every stage must clear it first. An even kernel adds a token.
-            y = blank(x, valid)
-            if self.grid:
-                y = conv(y.unflatten(1, (-1, columns)))[:, : length // columns, :columns].flatten(1, 2)
+            with_bias = not folds_bias(x)
+            if self.grid:  # an even kernel adds a row and a column
+                y = conv(x.unflatten(1, (-1, columns)), with_bias)[:, : length // columns, :columns].flatten(1, 2)
             else:
-                y = conv(y)
+                y = conv(x, with_bias)
                 y = y if conv.kernel_size[0] % 2 else y[:, :-1]
-            y = F.gelu(F.layer_norm(y, y.shape[-1:]) if self.norm else y)
-            x = x + y if self.residual and x.shape[-1] == y.shape[-1] else y
+            residual = x if self.residual and x.shape[-1] == y.shape[-1] else None
+            is_last = conv is self.convs[-1]
+            x = activate(y, None if with_bias else conv.bias, self.norm, residual, None if is_last else valid)
         return x
 
 
@@ -121,7 +124,19 @@ class Alibi(nn.Module):
         heads = torch.arange(1, len(self.scale) + 1, device=self.scale.device)
         return 2 ** (-8 / power * torch.where(heads <= power, heads, heads - power - 0.5))
 
+    def rates(self) -> Tensor:
+        """Each head's penalty for a distance of one token, in fp32."""
+        return self.scale.float().clamp(min=0) * self.slopes()
+
     def forward(self, places: Tensor, length: int = 0) -> Tensor:
-        rates = self.scale.float().clamp(min=0) * self.slopes()
-        distance = (places[:, None, :, None] - places[:, None, None, :]).abs().float()
-        return -rates[:, None, None] * F.pad(distance, (self.class_tokens, 0, self.class_tokens, 0))
+        return alibi_bias(self.rates(), places, self.class_tokens)
+
+
+def alibi_bias(rates: Tensor, places: Tensor, class_tokens: int, queries: slice = slice(None)) -> Tensor:
+    """`[batch, heads, queries, keys]`."""
+    places = F.pad(places.float(), (class_tokens, 0), value=-1.0)
+    query, key = places[:, None, queries, None], places[:, None, None, :]
+    distance = (query - key).abs()
+    if class_tokens:
+        distance = distance.masked_fill((query < 0) | (key < 0), 0)
+    return -rates[:, None, None] * distance

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +10,9 @@ from transformers.utils import ModelOutput
 
 from .base import D2VEncoderModel, D2VPreTrainedModel
 from .configuration import D2VConfig
-from .kernels import Dropout, Linear, noise
 from .masking import draw_masks, draw_seeds, pretraining_masker
 from .objective import make_targets, summed_loss
+from .operations import Dropout, linear, noise
 from .padding import Selection, time_mean
 from .positions import ConvStack
 from .teacher import Teacher
@@ -25,6 +25,21 @@ class D2VPreTrainingOutput(ModelOutput):
     loss: Tensor | None = None
     predictions: Tensor | None = None
     targets: Tensor | None = None
+
+
+class TokenCounts(NamedTuple):
+    """What the model would have to wait for a GPU to count in a batch. `of` counts it while it is still on the CPU."""
+
+    valid: int  # tokens that are not padding
+    masked: int  # over all views
+    most_kept: int  # the most tokens that one view leaves unmasked
+
+    @classmethod
+    def of(cls, mask: Tensor, sizes: Tensor) -> "TokenCounts":
+        """From `bool_masked_pos`, and the number of tokens in each example."""
+        masked = mask.sum(1)
+        kept = sizes.repeat_interleave(len(mask) // len(sizes)) - masked
+        return cls(*torch.stack([sizes.sum(), masked.sum(), kept.max()]).tolist())
 
 
 class PredictionHead(nn.Module):
@@ -45,7 +60,7 @@ class PredictionHead(nn.Module):
         )
         first = config.decoder_size if config.decoder_layers else config.hidden_size
         widths = pairwise([first, *config.projection_sizes, config.hidden_size])
-        self.projection: Any = nn.Sequential(*[part for pair in widths for part in (Linear(*pair), nn.GELU())][:-1])
+        self.projection: Any = nn.Sequential(*[part for pair in widths for part in (nn.Linear(*pair), nn.GELU())][:-1])
 
     def forward(self, x: Tensor, valid: Tensor | None, kept: Selection | None, masked: Tensor, length: int) -> Tensor:
         """`masked` holds the places to predict, counted through the flattened batch."""
@@ -53,7 +68,7 @@ class PredictionHead(nn.Module):
         if kept is not None:
             x = kept.scatter(x, noise(x, (len(x), length, x.shape[-1]), self.config.mask_noise_std))
         x = self.decoder(x, valid, self.config.columns(length))
-        return self.projection(x.flatten(0, 1).index_select(0, masked))
+        return linear(self.projection, x.flatten(0, 1).index_select(0, masked))
 
 
 class D2VForPreTraining(D2VPreTrainedModel):
@@ -91,7 +106,11 @@ class D2VForPreTraining(D2VPreTrainedModel):
 
     @torch.no_grad()
     def compute_targets(
-        self, inputs: Tensor, attention_mask: Tensor | None = None, tokens: tuple[Tensor, Tensor | None] | None = None
+        self,
+        inputs: Tensor,
+        attention_mask: Tensor | None = None,
+        tokens: tuple[Tensor, Tensor | None] | None = None,
+        valid_count: int | None = None,
     ) -> Tensor:
         """`[batch, time, width]` from the whole, unmasked input. `tokens` is the student's front end output for it."""
         if self.teacher.frontend is not None:
@@ -100,8 +119,9 @@ class D2VForPreTraining(D2VPreTrainedModel):
         config, encoder = self.config, self.teacher.encoder
         if not torch.is_autocast_enabled(x.device.type):
             x = x.to(encoder.dtype)
-        features = encoder(x, valid, top_features=config.average_top_k_layers, window=config.teacher_window).features
-        return make_targets(config, features, valid)
+        top, window = config.average_top_k_layers, config.teacher_window
+        encoded = encoder(x, valid, top_features=top, window=window, valid_count=valid_count)
+        return make_targets(config, encoded.features, valid)
 
     def pretrain(
         self,
@@ -109,7 +129,7 @@ class D2VForPreTraining(D2VPreTrainedModel):
         attention_mask: Tensor | None,
         mask: Tensor | None,
         num_items: Tensor | int | None,
-        counts: tuple[int, int] | None,
+        counts: TokenCounts | None,
         corrupted: Tensor | None = None,
     ) -> D2VPreTrainingOutput:
         """Each modality's `forward`. It draws its own masks unless given `bool_masked_pos`, `[batch * views, tokens]`.
@@ -117,33 +137,35 @@ class D2VForPreTraining(D2VPreTrainedModel):
         `num_items` counts the masked positions of the whole optimizer step, if this batch is only a part of it.
         `Trainer` gets that from the collator's `labels`, and reports a validation loss for a `forward` that has
         `return_loss`; neither is read here. `corrupted` are inputs for the student that hide the masked tokens already.
-        `counts` are the masked positions of this batch, and the most that a view leaves unmasked. Given those, nothing
-        here waits for a GPU.
+        Given `counts`, nothing here waits for a GPU.
         """
         config, student = self.config, self.d2v
         if torch.is_grad_enabled():
             self.teacher.follow(student)
             self.teacher.check_following(student)
         x, valid = tokens = student.frontend(inputs, attention_mask)
-        targets = self.compute_targets(inputs, attention_mask, tokens)
-
         batch, length = x.shape[:2]
         mask = self.masks(mask, valid, batch, length).to(x.device)
         views = len(mask) // batch
         viewed = None if valid is None else valid.repeat_interleave(views, dim=0)
         mask = mask if viewed is None else mask & viewed
-        masked, most_kept = counts or (int(mask.sum()), None)
-        kept = (
-            Selection.of(~mask if viewed is None else viewed & ~mask, most_kept) if config.drop_masked_tokens else None
-        )
+        if counts is None:
+            sizes = torch.full([batch], length, device=x.device) if valid is None else valid.sum(1)
+            counts = TokenCounts.of(mask, sizes)
+        targets = self.compute_targets(inputs, attention_mask, tokens, counts.valid)
+
+        kept, student_tokens = None, views * counts.valid
+        if config.drop_masked_tokens:
+            kept = Selection.of(~mask if viewed is None else viewed & ~mask, counts.most_kept)
+            student_tokens -= counts.masked
         if corrupted is None:
             fill = 0.0 if student.mask_token is None else student.mask_token.to(x.dtype)
             x = torch.where(mask.view(batch, views, length, 1), fill, student.dropout(x)[:, None]).flatten(0, 1)
         else:
             x = student.dropout(student.frontend(corrupted, None)[0])
 
-        rows, places = mask.nonzero_static(size=masked).unbind(1)
-        output = student.encoder(x, viewed, kept).output
+        rows, places = mask.nonzero_static(size=counts.masked).unbind(1)
+        output = student.encoder(x, viewed, kept, valid_count=student_tokens).output
         extra = config.num_class_tokens
         predictions = self.predictor(output[:, extra:], viewed, kept, rows * length + places, length)
         wanted = targets[rows // views, places]

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration_audio import D2VAudioConfig
-from .kernels import Dropout
+from .operations import Dropout
 from .padding import blank
 from .transformer import Encoded
 
@@ -28,8 +28,12 @@ class RecurrentLayer(nn.Module):
         # This reverses each clip's own frames. Packed sequences would do the same, on a far slower path.
         places = torch.arange(x.shape[1], device=x.device)
         mirror = torch.where(valid, valid.sum(1, keepdim=True) - 1 - places, places)[..., None]
-        back = self.backward(heard.gather(1, mirror.expand_as(heard)))[0]
-        both = torch.cat([self.onward(heard)[0], back.gather(1, mirror.expand(-1, -1, back.shape[2]))], dim=-1)
+        if heard.is_cuda:  # whatever the autocast, cuDNN would run an LSTM in fp16, with no loss scaler
+            heard = heard.to(self.norm.weight.dtype)
+        with torch.autocast("cuda", enabled=False):
+            onward = self.onward(heard)[0]
+            back = self.backward(heard.gather(1, mirror.expand_as(heard)))[0]
+        both = torch.cat([onward, back.gather(1, mirror.expand(-1, -1, back.shape[2]))], dim=-1)
         return self.norm(x + self.dropout(both)), valid
 
 

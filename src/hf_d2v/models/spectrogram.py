@@ -1,13 +1,14 @@
 """Log-mel spectrograms of padded batches, with one frame for each hop that starts inside a clip."""
 
 import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .configuration_audio import D2VAudioConfig
-from .kernels import linear
+from .operations import linear
 from .padding import blank, time_mean
 
 MEL_SPREAD = 3.0  # about the standard deviation of a centred log-mel bin in speech
@@ -35,7 +36,7 @@ def log_mel(config: D2VAudioConfig, audio: Tensor, lengths: Tensor) -> tuple[Ten
             frames = frames - 0.97 * frames.roll(1, -1)  # the taper zeroes the sample that wraps round
         spectrum = torch.fft.rfft(frames * torch.hann_window(window, periodic=not kaldi, device=audio.device), size)
         power = spectrum.real.square() + spectrum.imag.square()
-        energy = linear(power, mel_filters(config, size, audio.device), None)
+        energy = linear(partial(F.linear, weight=mel_filters(config, size, audio.device)), power)
         valid = torch.arange(energy.shape[1], device=audio.device) * hop < lengths[:, None]
         if kaldi:
             mel = (energy.clamp(min=torch.finfo(torch.float32).eps).log() - AUDIOSET_MEAN) / (2 * AUDIOSET_STD)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration_seq2seq import D2VAudioSeq2SeqConfig
-from .kernels import Dropout, Linear
+from .operations import Dropout
 
 
 class Memory(NamedTuple):
@@ -35,12 +35,12 @@ class Speller(nn.Module):
         self.width, self.kernel = width, config.location_kernel_size
         self.embedding = nn.Embedding(config.vocab_size, width)
         self.cells = nn.ModuleList(nn.LSTMCell(width + heard * (i == 0), width) for i in range(config.speller_layers))
-        self.key, self.query = Linear(heard, width // 2 + 1), Linear(width, width // 2 + 1, bias=False)
-        self.location_filters = Linear(self.kernel, config.location_channels, bias=False)
-        self.location = Linear(config.location_channels, width // 2 + 1, bias=False)
-        self.energy = Linear(width // 2 + 1, 1, bias=False)
+        self.key, self.query = nn.Linear(heard, width // 2 + 1), nn.Linear(width, width // 2 + 1, bias=False)
+        self.location_filters = nn.Linear(self.kernel, config.location_channels, bias=False)
+        self.location = nn.Linear(config.location_channels, width // 2 + 1, bias=False)
+        self.energy = nn.Linear(width // 2 + 1, 1, bias=False)
         self.dropout = Dropout(config.speller_dropout)
-        self.output = Linear(width + heard, config.vocab_size)
+        self.output = nn.Linear(width + heard, config.vocab_size)
 
     def start(self, frames: Tensor, valid: Tensor) -> tuple[Memory, State]:
         """The attention begins on the first frame."""

@@ -4,6 +4,7 @@ import copy
 import weakref
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from .configuration import D2VConfig
+from .replaceable import Replaceable
 
 _students: "weakref.WeakKeyDictionary[Teacher, nn.Module]" = weakref.WeakKeyDictionary()
 _stepping: "weakref.WeakSet[torch.optim.Optimizer]" = weakref.WeakSet()
@@ -25,6 +27,13 @@ def ema_rate(config: D2VConfig, update: Tensor) -> Tensor:
 def _local(weight: Any) -> Tensor:
     """Student and teacher are sharded alike, if at all, so each process averages its own shards."""
     return weight.to_local() if hasattr(weight, "to_local") else weight
+
+
+@Replaceable
+def move_towards(weights: list[Tensor], sources: list[Tensor], rate: Tensor) -> None:
+    """Moves each weight that share of the way to its source, in place."""
+    for weight, source in zip(weights, sources, strict=True):
+        weight.lerp_(source.float(), rate)
 
 
 class Teacher(nn.Module):
@@ -75,13 +84,17 @@ class Teacher(nn.Module):
         self._ever_moved = True
         moved = 1 if skipped is None else (skipped.reshape(()) == 0).to(self.num_updates)
         self.num_updates += moved
-        rate, shared = moved * ema_rate(self.config, self.num_updates), [f"{x}." for x in self.config.teacher_shares]
-        sources = dict(student.named_parameters())
+        shared = tuple(f"{name}." for name in self.config.teacher_shares)
+        student_weights = dict(student.named_parameters())
+        averaged, sources = [], []
         for name, weight in self.named_parameters():
-            if f"{name}.".startswith(tuple(shared)):
-                _local(weight).copy_(_local(sources[name]))
+            if f"{name}.".startswith(shared):
+                _local(weight).copy_(_local(student_weights[name]))
             else:
-                _local(weight).lerp_(_local(sources[name]).float(), rate)
+                averaged.append(_local(weight))
+                sources.append(_local(student_weights[name]))
+        if averaged:
+            move_towards(averaged, sources, moved * ema_rate(self.config, self.num_updates))
 
     def follow(self, student: nn.Module) -> None:
         """From now on, moves after each step of a `torch.optim` optimizer that holds the student's weights."""
@@ -91,9 +104,16 @@ class Teacher(nn.Module):
     def check_following(self, student: nn.Module) -> None:
         """Called before each training pass. Raises if some engine trains the student and leaves the teacher behind."""
         self._moved_by_optimizer = False
-        if self._ever_moved or (weight := _first_trainable(student)) is None:
+        if self._ever_moved:
             return
-        self._student_values.add(float(_local(weight.detach()).double().abs().sum()))
+        if missing := dict(self.named_parameters()).keys() - dict(student.named_parameters()).keys():
+            raise ValueError(
+                f"The student has no {min(missing)} for its teacher to follow. Adapters such as LoRA must be added to "
+                "both: give peft the whole pretraining model, and target_modules that match in the teacher too."
+            )
+        if (weight := _first_trainable(student)) is None:
+            return
+        self._student_values.add(float(_local(weight.detach()).cpu().double().abs().sum()))
         # One or two changes may be a checkpoint being loaded.
         if len(self._student_values) > 3:
             raise RuntimeError(
@@ -104,7 +124,8 @@ class Teacher(nn.Module):
 
 def _first_trainable(student: Any) -> Tensor | None:
     """The weight that stands for the student, so that two optimizers over one model count as one step."""
-    return next((weight for weight in student.encoder.layers.parameters() if weight.requires_grad), None)
+    weights = chain(student.encoder.layers.parameters(), student.encoder.parameters(), student.frontend.parameters())
+    return next((weight for weight in weights if weight.requires_grad), None)
 
 
 @cache

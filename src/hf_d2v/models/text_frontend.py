@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from .configuration_text import D2VTextConfig
-from .padding import unless_full
+from .padding import as_valid
 
 
 class TextFrontend(nn.Module):
@@ -28,7 +28,7 @@ class TextFrontend(nn.Module):
         x = self.tokens(ids) + self.positions(real.cumsum(1) * real + config.position_offset - 1)
         if self.types is not None:
             x = x + (self.types.weight[0] if types is None or config.type_vocab_size == 1 else self.types(types))
-        return self.norm(x), unless_full(attention_mask)
+        return self.norm(x), as_valid(attention_mask)
 
 
 def corrupt(config: D2VTextConfig, ids: Tensor, mask: Tensor, seeds: Sequence[int] | None) -> Tensor:

@@ -1,7 +1,6 @@
 """The one Transformer that serves as student and teacher, for every modality."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,9 +9,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .attention import Layout, Tokens, arrange
 from .configuration import D2VConfig
-from .kernels import Dropout, Linear, attend, eager_cpu
-from .padding import Packing, Selection, unless_full
+from .operations import Dropout, layer_norm, linear
+from .padding import Selection, as_valid
+from .positions import RelativeBias
+from .replaceable import Replaceable
+
+# Attention or the MLP, given a block's input and the attention bias. It returns what is to be added to the input, and
+# its output before dropout and layer scale.
+Branch = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor]]
 
 
 def deepnorm_constants(layers: int) -> tuple[float, float]:
@@ -21,7 +27,7 @@ def deepnorm_constants(layers: int) -> tuple[float, float]:
 
 
 class Block(GradientCheckpointingLayer):
-    """Returns its output, and the feature that the targets are made of."""
+    """Self-attention and an MLP. Returns its output, and the feature that the targets are made of."""
 
     def __init__(self, config: D2VConfig, depth: int, attention_bias: nn.Module | None = None) -> None:
         super().__init__()
@@ -29,11 +35,11 @@ class Block(GradientCheckpointingLayer):
         self.config, self.depth = config, depth
         self.residual_weight = deepnorm_constants(layers)[0] if config.deepnorm else 1.0
         self.drop_path = config.drop_path_rate * depth / max(1, layers - 1)
-        self.qkv = Linear(width, 3 * width)
-        self.out = Linear(width, width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
         self.attention_norm = nn.LayerNorm(width, config.layer_norm_eps)
-        self.fc1 = Linear(width, config.intermediate_size)
-        self.fc2 = Linear(config.intermediate_size, width)
+        self.fc1 = nn.Linear(width, config.intermediate_size)
+        self.fc2 = nn.Linear(config.intermediate_size, width)
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.attention_scale, self.output_scale = (
             nn.Parameter(torch.empty(width)) if config.layer_scale_init_value else None for _ in range(2)
@@ -42,58 +48,64 @@ class Block(GradientCheckpointingLayer):
         self.dropout = Dropout(config.hidden_dropout)
         self.activation_dropout = Dropout(config.activation_dropout)
 
-    def forward(
-        self, x: Tensor, bias: Tensor | None, places: Tensor, length: int, packing: Packing | None = None
-    ) -> tuple[Tensor, Tensor]:
-        if self.attention_bias:
-            bias = self.attention_bias(places, length) + (0 if bias is None else bias)
-        attention = partial(self._attend, packing=packing)
-        x, _, attended = self._residual(x, bias, attention, self.attention_norm, self.attention_scale)
-        x, summed, fed = self._residual(x, None, self._feed, self.output_norm, self.output_scale)
-        return x, {"attention": attended, "ffn": fed, "ffn_residual": summed, "block": x}[self.config.target_feature]
+    def forward(self, x: Tensor, bias: Tensor | None, layout: Layout, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        if self.attention_bias is not None:
+            own_bias = self.attention_bias(tokens.places, tokens.length)
+            bias = own_bias if bias is None else own_bias + bias
+        return run_block(self, x, bias, layout, self._row_weights(x), self._row_weights(x))
 
-    def _attend(self, x: Tensor, bias: Any, packing: Packing | None) -> Tensor:
-        x = self.qkv(x)
-        if packing is None:
-            return self.out(self._mix(x, bias))
-        if packing.lengths is None:
-            return self.out(packing.pack(self._mix(packing.unpack(x), bias)))
-        *rows, spare = x.split([*packing.lengths, x.shape[1] - sum(packing.lengths)], 1)
-        biases = (own[..., :n, :n] for own, n in zip(bias.split(1), packing.lengths, strict=True))
-        mixed = [self._mix(row, own) for row, own in zip(rows, biases, strict=True) if row.numel()]
-        return self.out(torch.cat([*mixed, spare.chunk(3, -1)[0]], 1))
+    def _row_weights(self, x: Tensor) -> Tensor | None:
+        """Stochastic depth: 0 for each row that skips a branch, and for the others what keeps the mean."""
+        if not (self.training and self.drop_path):
+            return None
+        keep = 1 - self.drop_path
+        return x.new_empty(len(x), 1, 1).bernoulli_(keep) / keep
 
-    def _mix(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        parts = x.unflatten(-1, (3, self.config.num_attention_heads, -1)).unbind(2)
-        query, key, value = (part.transpose(1, 2) for part in parts)
-        mixed = attend(query, key, value, bias, self.config.attention_dropout if self.training else 0.0)
-        return mixed.transpose(1, 2).flatten(2)
 
-    def _feed(self, x: Tensor, _: None) -> Tensor:
-        return self.fc2(self.activation_dropout(F.gelu(self.fc1(x))))
+@Replaceable
+def run_block(
+    block: Block,
+    x: Tensor,
+    bias: Tensor | None,
+    layout: Layout,
+    attention_rows: Tensor | None,
+    mlp_rows: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """A block's arithmetic, which is the same at every depth. The last two arguments weigh each row's branches."""
+    config = block.config
+    attention_dropout = config.attention_dropout if block.training else 0.0
 
-    def _residual(
-        self, x: Tensor, bias: Tensor | None, branch: Callable[..., Tensor], norm: nn.Module, scale: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The output, the sum before any norm, and what the branch gave."""
-        heard, rows, keep = x, None, 1 - self.drop_path * self.training
-        if keep < 1:
-            kept = x.new_empty(len(x), 1, 1).bernoulli_(keep)
-            if eager_cpu(x) and kept.any():  # the rows that lose this branch need not run it. A GPU would wait for that
-                rows = kept.flatten().nonzero()[:, 0]
-                heard, bias, kept = (
-                    x.index_select(0, rows),
-                    bias if bias is None or len(bias) == 1 else bias[rows],
-                    kept[rows],
-                )
-            scale = kept / keep if scale is None else kept / keep * scale
-        given = branch(norm(heard) if self.config.norm_first else heard, bias)
-        added = self.dropout(given) if scale is None else self.dropout(given) * scale
-        if rows is None:
-            summed = torch.add(added, x, alpha=self.residual_weight)
-        else:
-            summed = (x * self.residual_weight).index_add_(0, rows, added.to(x.dtype))
-        return summed if self.config.norm_first else norm(summed), summed, given
+    def scaled(output: Tensor, scale: Tensor | None) -> Tensor:
+        return block.dropout(output) if scale is None else block.dropout(output) * scale
+
+    def attention(x: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        qkv = linear(block.qkv, layer_norm(block.attention_norm, x) if config.norm_first else x)
+        output = linear(block.out, layout.attend(qkv, bias, config.num_attention_heads, attention_dropout))
+        return scaled(output, block.attention_scale), output
+
+    def mlp(x: Tensor, _: Tensor | None) -> tuple[Tensor, Tensor]:
+        hidden = linear(block.fc1, layer_norm(block.output_norm, x) if config.norm_first else x)
+        output = linear(block.fc2, block.activation_dropout(F.gelu(hidden)))
+        return scaled(output, block.output_scale), output
+
+    x, attention_output = add_branch(attention, x, bias, layout, block.residual_weight, attention_rows)
+    if not config.norm_first:
+        x = layer_norm(block.attention_norm, x)
+    summed, mlp_output = add_branch(mlp, x, None, layout, block.residual_weight, mlp_rows)
+    x = summed if config.norm_first else layer_norm(block.output_norm, summed)
+    features = {"attention": attention_output, "ffn": mlp_output, "ffn_residual": summed, "block": x}
+    return x, features[config.target_feature]
+
+
+@Replaceable
+def add_branch(
+    branch: Branch, x: Tensor, bias: Tensor | None, layout: Layout, residual_weight: float, row_weights: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The sum of `x` and its branch, and the branch's own output."""
+    added, output = branch(x, bias)
+    if row_weights is not None:
+        added = added * row_weights
+    return torch.add(added, x, alpha=residual_weight), output
 
 
 class Encoded(NamedTuple):
@@ -116,6 +128,7 @@ class Encoder(nn.Module):
         self.config = config
         self.positions = positions
         self.attention_bias = attention_bias
+        self.has_relative_bias = isinstance(attention_bias, RelativeBias) or len(layer_biases) > 0
         extra = config.num_class_tokens
         self.class_token = nn.Parameter(torch.empty(extra, config.hidden_size)) if extra else None
         self.norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps) if config.encoder_norm else None
@@ -138,60 +151,70 @@ class Encoder(nn.Module):
         window: int | None = None,
         output_hidden_states: bool = False,
         skip_padding: bool = True,
+        valid_count: int | None = None,
     ) -> Encoded:
-        """Encodes `[batch, time, width]`. With `kept`, only those tokens go on. `window` limits the attention."""
-        config, length, extra = self.config, x.shape[1], self.config.num_class_tokens
+        """Encodes `[batch, time, width]`.
+
+        Args:
+            valid: False on padding.
+            kept: The only tokens that go on into the blocks.
+            top_features: Of how many top blocks to return the target features.
+            window: How far a token can see.
+            skip_padding: Whether the outputs at padded positions may be anything, which saves their cost.
+            valid_count: How many valid tokens go into the blocks. A GPU would have to be waited for to count them.
+        """
+        config, extra = self.config, self.config.num_class_tokens
+        x, tokens = self._embed(x, valid, kept, window, valid_count)
+        drops_rows = self.training and config.drop_path_rate > 0  # which needs the batch to stay in rows
+        layout, bias = arrange(self, x, tokens, skip_padding and not drops_rows)
+        x = layout.pack(x)
+        if config.norm_first:
+            x = x.to(self.dtype)  # no norm renews this sum, so it must not be rounded to 16 bits
+        elif self.norm is not None:
+            x = layer_norm(self.norm, x)
+        x = self._tracked(self.dropout(x))
+
+        hidden_states = [layout.unpack(x)] if output_hidden_states else []
+        features = []
+        for depth, layer in enumerate(self.layers):
+            if self.training and config.layerdrop and torch.rand(()) < config.layerdrop:
+                x = x + 0 * self._stand_in(layer, x, bias, layout, tokens)
+            else:
+                x, feature = layer(x, bias, layout, tokens)
+                if depth >= len(self.layers) - top_features:
+                    features.append(layout.unpack(feature)[:, extra:])
+            if output_hidden_states:
+                hidden_states.append(layout.unpack(x))
+        if config.norm_first and self.norm is not None:
+            x = self.norm(x)
+        return Encoded(layout.unpack(x), hidden_states, features)
+
+    def _embed(
+        self, x: Tensor, valid: Tensor | None, kept: Selection | None, window: int | None, valid_count: int | None
+    ) -> tuple[Tensor, Tokens]:
+        """Adds the positions, drops the tokens that are not kept, and puts the class token in front."""
+        length, extra = x.shape[1], self.config.num_class_tokens
         if self.positions is not None:
             x = x + self.positions(x, valid)
         places = torch.arange(length, device=x.device)[None]
         if kept is not None:
-            x, places, valid = kept.gather(x), kept.places, unless_full(kept.valid)
+            x, places, valid = kept.gather(x), kept.places, as_valid(kept.valid)
         if self.class_token is not None:
             x = torch.cat([self.class_token.to(x.dtype).expand(x.shape[0], -1, -1), x], dim=1)
-        if config.norm_first:
-            x = x.to(self.dtype)  # no norm renews this sum, so it must not be rounded to 16 bits
-        elif self.norm is not None:
-            x = self.norm(x)
-        bias = self._bias(places, length, valid, window)
-        packing = None
-        if valid is not None and skip_padding and not (self.training and config.drop_path_rate):  # that drops by row
-            packing = Packing.of(F.pad(valid, (extra, 0), value=True), x.shape[2])
-        unpacked = packing.unpack if packing else lambda x: x
-        x = self.dropout(packing.pack(x) if packing else x)
+            valid = None if valid is None else F.pad(valid, (extra, 0), value=True)
+            valid_count = None if valid_count is None else valid_count + extra * len(x)
+        return x, Tokens(self.config, places, length, valid, valid_count, window)
 
-        hidden_states, features = [unpacked(x)] if output_hidden_states else [], []
-        for depth, layer in enumerate(self.layers):
-            if self.training and config.layerdrop and torch.rand(()) < config.layerdrop:
-                # Distributed training waits for a gradient of every weight, so a skipped block gets zeros.
-                if hasattr(layer, "unshard"):  # the other processes need this one's share of its weights
-                    x = x + 0 * layer(x, bias, places, length, packing)[0]
-                else:
-                    unused = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
-                    x = x + 0 * sum(weight.view(-1)[0] for weight in unused)
-            else:
-                x, feature = layer(x, bias, places, length, packing)
-                if depth >= len(self.layers) - top_features:
-                    features.append(unpacked(feature)[:, extra:])
-            if output_hidden_states:
-                hidden_states.append(unpacked(x))
-        if config.norm_first and self.norm is not None:
-            x = self.norm(x)
-        return Encoded(unpacked(x), hidden_states, features)
+    def _tracked(self, x: Tensor) -> Tensor:
+        """Reentrant gradient checkpointing gives a block no gradient unless its input needs one, as under LoRA."""
+        is_checkpointed = self.training and torch.is_grad_enabled() and self.layers[0].gradient_checkpointing
+        if is_checkpointed and not x.requires_grad and any(w.requires_grad for w in self.layers.parameters()):
+            return x.detach().requires_grad_()
+        return x
 
-    def _bias(self, places: Tensor, length: int, valid: Tensor | None, window: int | None) -> Tensor | None:
-        """What every block adds to its attention scores, in the precision those scores will have."""
-        device, extra = places.device.type, self.config.num_class_tokens
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.dtype
-        bias = None if self.attention_bias is None else self.attention_bias(places, length).to(dtype)
-        seen = None if valid is None else F.pad(valid, (extra, 0), value=True)[:, None, None]
-        if window is not None:
-            columns = self.config.columns(length)
-            rows, across = ((at[:, :, None] - at[:, None]).abs() for at in (places // columns, places % columns))
-            # All see the class token, which sees only itself: otherwise it would carry news from outside the window.
-            near = F.pad(F.pad(torch.maximum(rows, across) <= window, (0, 0, extra, 0)), (extra, 0), value=True)
-            seen = near[:, None] if seen is None else near[:, None] & seen
-        if seen is None:
-            return bias
-        # Finite, so that a row with no valid token gives numbers too. Half the range leaves room for the scores.
-        floor = torch.tensor(torch.finfo(dtype).min / 2, dtype=dtype)
-        return torch.where(seen, 0.0 if bias is None else bias, floor)
+    def _stand_in(self, layer: Block, x: Tensor, bias: Tensor | None, layout: Layout, tokens: Tokens) -> Any:
+        """Something that depends on a skipped block. Distributed training waits for a gradient of every weight."""
+        if hasattr(layer, "unshard"):  # under FSDP, the other processes need this one's share of its weights
+            return layer(x, bias, layout, tokens)[0]
+        weights = chain(layer.parameters(), self.attention_bias.parameters() if self.attention_bias else ())
+        return sum(weight.view(-1)[0] for weight in weights)

@@ -56,7 +56,8 @@ class Engine:
         """Adds a micro-batch's gradient. The processes exchange theirs only after the `last` of a step."""
         if self.sharded:
             self.network.set_requires_gradient_sync(last)
-        with nullcontext() if last or self.sharded else self.accelerator.no_sync(self.network):
+        exchange = nullcontext() if last or self.sharded else self.accelerator.no_sync(self.network)
+        with exchange, self.hardware.compiled():
             with self.hardware.autocast():
                 output = self.network(**batch)
             self.accelerator.backward(output.loss * self.hardware.processes.count)  # they average; shares must add
@@ -108,6 +109,7 @@ class Engine:
             from torch.distributed.tensor import distribute_tensor
 
             like: Any = self.weights[index]
+            moments["step"] = moments["step"].clone()  # a file that is still mapped cannot be deleted on NFS
             for name in ("exp_avg", "exp_avg_sq"):
                 moments[name] = distribute_tensor(
                     moments[name], like.device_mesh, like.placements, src_data_rank=None

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import psutil
 import torch
 from torch import Tensor
 
+from ..acceleration.compilation import compiled
+from ..acceleration.devices import fast_bf16, has_triton
 from ..errors import UserError
-from ..models.kernels import fast_bf16
 from .processes import Processes
 
 CPU_ACTIVATION_BYTES = 4 * 2**30  # larger micro-batches are no faster there
@@ -23,7 +25,9 @@ def keep_freed_memory() -> None:
 
     It affects the whole process, so it is for a program to call. The command line does.
     """
-    if platform.libc_ver()[0] == "glibc":
+    library, version = platform.libc_ver()
+    # Older releases refuse so high a threshold, and setting only the other would stop theirs from adapting.
+    if library == "glibc" and [int(part) for part in version.split(".")[:2]] >= [2, 35]:
         trim_threshold, mmap_threshold = -1, -3
         for option in (trim_threshold, mmap_threshold):
             ctypes.CDLL(None).mallopt(option, 2**31 - 1)
@@ -43,7 +47,12 @@ class Hardware:
         if settings.fp16 and (self.on_cpu or settings.bf16 or self.sharded):
             raise UserError("--fp16 needs a GPU, and cannot be combined with --bf16 or --fsdp")
         bf16 = fast_bf16(self.device) if settings.bf16 is None else settings.bf16
-        self.precision = "fp16" if settings.fp16 else "bf16" if bf16 else "no"
+        # A GPU without bf16, such as a T4, is several times as fast in fp16 as in fp32.
+        suits_fp16 = settings.bf16 is None and not (bf16 or self.on_cpu or self.sharded)
+        fp16 = suits_fp16 if settings.fp16 is None else settings.fp16
+        self.precision = "fp16" if fp16 else "bf16" if bf16 else "no"
+        can_compile = not self.on_cpu and has_triton()
+        self.compiles = can_compile if settings.torch_compile is None else settings.torch_compile
 
         # On a CPU the workers take their cores from the arithmetic, so a small machine gets none.
         cores = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1) // processes.on_node
@@ -69,10 +78,10 @@ class Hardware:
         if self.settings.gradient_checkpointing and model.config.is_transformer:
             enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
             enable()
-        if self.settings.torch_compile:
-            for module in model.modules():
-                if type(module).__name__ in model._no_split_modules:
-                    module.compile(dynamic=True)
+
+    def compiled(self) -> AbstractContextManager[None]:
+        """For the forward and backward pass of a training step. Evaluation is too rare to be worth its own graphs."""
+        return compiled() if self.compiles else nullcontext()
 
     def examples_that_fit(self, model: Any, pair: dict[str, Tensor]) -> float:
         """By what a trial pass over two of the largest examples would keep for its backward pass."""

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 from ..data.collators import D2VDataCollatorForPreTraining
 from ..errors import RunStopped
+from ..models.pretraining import TokenCounts
 from ..models.teacher import ema_rate
 from .checkpoints import STATE_FILE
 from .engine import Engine
@@ -56,7 +57,7 @@ class PretrainingLoop:
                 last = step == settings.max_steps
                 log, save = last or step % settings.logging_steps == 0, last or step % settings.save_steps == 0
                 validate = (last or step % settings.eval_steps == 0) and bool(data.validation or self.probe)
-                watch = log or validate or step % HEALTH_STEPS == 0
+                watch = log or save or validate or step % HEALTH_STEPS == 0
                 loss, spread = self._accumulate(step, batches, watch)
                 rate = settings.learning_rate * rate_factor(settings, step - 1)
                 norm = self.engine.step(rate, head_only=step <= self.run.head_only_steps)
@@ -68,21 +69,26 @@ class PretrainingLoop:
                 if watch or save or stop:
                     save &= bad_steps.check() or last
                 validate &= not stop  # the job may be killed soon
-                if saved := save and validate:
-                    self._save(step)
+                values, healthy = {}, False
                 if watch:
                     with self.engine.evaluating() as model, progress.paused():
                         values = monitor.measure(model, self.accelerator.reduce(spread, "sum"))
-                        diagnosis = monitor.diagnose(step, values)
-                        values |= self._validate(model) if validate else {}
-                    if log or validate or diagnosis:
-                        values |= {"learning_rate": rate, "grad_norm": float(norm)}
-                        self.accelerator.log(progress.log(step, self._summary(losses, batches) | values), step)
-                        losses = []
+                    diagnosis = monitor.diagnose(step, values)
+                    healthy = all(values[name] >= getattr(settings, f"min_{name}") for name in values)
+                if saved := save and validate:  # first, since validation may take long
+                    self._save(step, healthy)
+                if validate:
+                    with self.engine.evaluating() as model, progress.paused():
+                        values |= self._validate(model)
+                if log or validate or diagnosis:
+                    values |= {"learning_rate": rate, "grad_norm": float(norm)}
+                    self.accelerator.log(progress.log(step, self._summary(losses, batches) | values), step)
+                    losses = []
                 if (save or stop or diagnosis) and not saved:
-                    self._save(step)
+                    self._save(step, healthy)
                 if diagnosis:
-                    raise RunStopped(diagnosis)
+                    kept = self.folder.last_healthy
+                    raise RunStopped(f"{diagnosis}. Its last healthy checkpoint is {kept}" if kept else diagnosis)
                 if stop:
                     break
             steps.close()
@@ -109,10 +115,9 @@ class PretrainingLoop:
             yield step
 
     def _on_device(self, batch: Batch) -> Batch:
-        masked, tokens = batch["bool_masked_pos"].sum(1), self.data.inputs.count_tokens(batch)[0]
-        counts = int(masked.sum()), int((tokens.repeat_interleave(self.config.num_views) - masked).max())
+        counts = TokenCounts.of(batch["bool_masked_pos"], self.data.inputs.count_tokens(batch)[0])
         moved = {name: x.to(self.hardware.device, non_blocking=True) for name, x in batch.items() if name != "labels"}
-        return moved | {"mask_counts": counts}
+        return moved | {"token_counts": counts}
 
     def _count_masked(self, batches: list[Batch]) -> Tensor:
         return self.accelerator.reduce(sum(batch["bool_masked_pos"].sum() for batch in batches), "sum")
@@ -152,10 +157,10 @@ class PretrainingLoop:
                 values["eval_loss"] = loss / max(masked, 1)
         return values
 
-    def _save(self, step: int) -> None:
+    def _save(self, step: int, healthy: bool) -> None:
         path = self.folder.checkpoints.staged(step)
         self.engine.save(path)
         if self.hardware.processes.is_main:
             self.data.inputs.processor.save_pretrained(path)
             (path / STATE_FILE).write_text(json.dumps({"global_step": step, "stream": self.data.position(step)}))
-        self.folder.commit(step)
+        self.folder.commit(step, healthy=healthy)
