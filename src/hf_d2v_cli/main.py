@@ -9,6 +9,14 @@ from argparse import Namespace
 
 from .parser import parse
 
+# Libraries log only their errors, unless the user has set these.
+VERBOSITY_VARIABLES = {
+    "transformers": "TRANSFORMERS_VERBOSITY",
+    "huggingface_hub": "HF_HUB_VERBOSITY",
+    "datasets": "DATASETS_VERBOSITY",
+}
+OTHER_LOGGERS = ("accelerate", "matplotlib", "onnxscript", "PIL", "torch.onnx")
+
 
 def main(words: list[str] | None = None) -> None:
     try:
@@ -31,10 +39,24 @@ def _flush_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _set_up_logging() -> logging.Logger:
+    """Returns the package's logger, which writes plain lines to stderr."""
+    for library, variable in VERBOSITY_VARIABLES.items():  # under `python -m`, they are imported already
+        level = logging.getLevelNamesMapping().get(os.environ[variable].upper(), logging.DEBUG)
+        logging.getLogger(library).setLevel(level)
+    for library in OTHER_LOGGERS:
+        logging.getLogger(library).setLevel(logging.ERROR)
+    logger = logging.getLogger("hf_d2v")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    return logger
+
+
 def _run(arguments: Namespace) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # transcripts come in any script
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    for variable in VERBOSITY_VARIABLES.values():
+        os.environ.setdefault(variable, "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
 
@@ -48,11 +70,8 @@ def _run(arguments: Namespace) -> None:
     from . import commands
 
     keep_freed_memory()
-    transformers.logging.set_verbosity(transformers.logging.log_levels[os.environ["TRANSFORMERS_VERBOSITY"]])
     transformers.logging.disable_progress_bar()
-    logger = logging.getLogger("hf_d2v")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logger = _set_up_logging()
     try:
         with logging_redirect_tqdm([logger]):
             getattr(commands, arguments.command)(arguments)

@@ -22,13 +22,13 @@ def sentences(count, seed):
 
 
 def test_words_stay_as_typed(english, caplog):
-    words = hf_d2v.Predictor(english.folder).align(english.samples("HELLO IT'S ME"), "Hello, 42\n\nit’s — me!")
+    words = hf_d2v.Predictor(english.folder).align(english.samples("HELLO IT'S ME"), "Hello, 42\n\nit’s — mé!")
     assert [(word["word"], word["start"], word["end"], word["line"]) for word in words] == [
         ("Hello,", 0, 0.26, 1),
         ("42", 0.26, 0.26, 1),
         ("it’s", 0.36, 0.56, 3),
         ("—", 0.56, 0.56, 3),
-        ("me!", 0.66, 0.74, 3),
+        ("mé!", 0.66, 0.74, 3),
     ]
     assert words[1]["confidence"] is None and "'42'" in caplog.text
 
@@ -74,6 +74,11 @@ def test_another_recordings_transcript_is_refused(said, english, capsys):
     audio = english.recording(" ".join(said))
     status, out, err = run(capsys, "align", "--model", english.folder, audio, "\n".join(sentences(len(said), 1)))
     assert (status, out) == (2, "") and "does not match the recording" in err
+
+
+def test_an_empty_recording_is_refused(english):
+    with pytest.raises(hf_d2v.UserError, match="does not match the recording"):
+        hf_d2v.Predictor(english.folder).align(np.zeros(0, np.float32), "Anyone there?")
 
 
 def test_another_alphabet_is_refused_before_the_model_runs(english):

@@ -73,5 +73,5 @@ def _upper(text: str, code: str) -> str:
 
 def _without_greek_accents(capitals: str) -> str:
     """Greek capitals carry no accent, except in the word Ή. A diaeresis takes over from one that parted two vowels."""
-    capitals = regex.sub(rf"(?<=[ΑΕΗΟΥ]{_ACUTE})([ΙΥ])(?!{_DIAERESIS})", rf"\1{_DIAERESIS}", capitals)
+    capitals = regex.sub(rf"(?<=[ΑΕΗΙΟΥΩ]{_ACUTE})([ΙΥ])(?!{_DIAERESIS})", rf"\1{_DIAERESIS}", capitals)
     return regex.sub(rf"(?<=\p{{Greek}}\p{{M}}*)(?!{_DIAERESIS})(?!(?<=\bΗ){_ACUTE}\b)\p{{Mn}}", "", capitals)

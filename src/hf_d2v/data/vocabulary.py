@@ -152,8 +152,10 @@ class Alphabet:
         return [self.ids.get(character, self.unknown) for character in self.rules(text)]
 
     def spellable(self, text: str) -> list[int]:
-        """The labels of as much of `text` as the alphabet has, in either letter case."""
-        text = remove_unwritable(self.in_own_case(self.rules(text)), self.ids)
+        """The labels of as much of `text` as the alphabet has, in either letter case and if need be without accents."""
+        text = self.in_own_case(self.rules(unicodedata.normalize("NFC", text)))
+        text = "".join(letter if letter in self.ids else unicodedata.normalize("NFD", letter) for letter in text)
+        text = remove_unwritable(self.in_own_case(text), self.ids)
         return [self.ids[character] for character in " ".join(text.split()) if character in self.ids]
 
     def spell(self, labels: Iterable[int]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 MAX_PARTNERS = 8  # how many of a repeated n-gram's places in the transcript are tried for each time that it is heard
 NEIGHBOURS = 8  # the matches on each side of an anchor that must keep step with it
+MAX_STRETCH = 2  # of the distance between those, since a weak model may drop half of the characters
 
 
 def find_anchors(heard: np.ndarray, labels: np.ndarray, bits: float) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +27,7 @@ def find_anchors(heard: np.ndarray, labels: np.ndarray, bits: float) -> tuple[np
     # A chance match stands alone, and one at the edge of a gap may belong to its other side.
     heard_steps = in_heard[NEIGHBOURS:] - in_heard[:-NEIGHBOURS]
     label_steps = in_labels[NEIGHBOURS:] - in_labels[:-NEIGHBOURS]
-    keeps_step = np.abs(heard_steps - label_steps) <= 0.25 * np.minimum(heard_steps, label_steps)
+    keeps_step = np.maximum(heard_steps, label_steps) <= MAX_STRETCH * np.minimum(heard_steps, label_steps)
     sure = NEIGHBOURS + np.flatnonzero(keeps_step[:-NEIGHBOURS] & keeps_step[NEIGHBOURS:])
     return in_heard[sure], in_labels[sure]
 

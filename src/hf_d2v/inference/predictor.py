@@ -167,9 +167,12 @@ class Predictor(Runner):
     def load_corpus(self, source: Any, **options: Any) -> Corpus:
         """The data to `evaluate` this model on: by default the test split, with transcripts or labels."""
         self._require_head()
-        defaults = {"transcribed": self.recognises, "labelled": self.head == "classifier", "default_split": "test"}
-        options = defaults | options
-        return load_corpus(source, modality=self.config.modality, **options)
+        defaults: dict[str, Any] = {
+            "transcribed": self.recognises,
+            "labelled": self.head == "classifier",
+            "default_split": "test",
+        }
+        return load_corpus(source, modality=self.config.modality, **defaults | options)
 
     def _require_head(self) -> None:
         if self.head == "encoder":

@@ -48,7 +48,8 @@ def _belongs(word: Word, cue: list[Word]) -> bool:
 
 
 def _is_unspoken(cue: list[Word]) -> bool:
-    return {word.get("confidence") for word in cue} - {None} == {0}
+    confidences = [word["confidence"] for word in cue if word.get("confidence") is not None]
+    return confidences.count(0) > len(confidences) / 2
 
 
 def _clock(seconds: float, form: str) -> str:
