@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-MAX_PARTNERS = 8  # how many of a repeated n-gram's places in the transcript are tried for each time that it is heard
+MAX_PARTNERS = 16  # the places in the transcript that are tried each time that a repeated n-gram is heard
 NEIGHBOURS = 8  # the matches on each side of an anchor that must keep step with it
 MAX_STRETCH = 2  # of the distance between those, since a weak model may drop half of the characters
 
