@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -107,16 +108,19 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(line, message, run, tmp_path
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_quickstart(run):
     status, out, err = run("quickstart")
     assert status == 0 and "synthetic" in err
     assert float(out.split("voices: ")[1].split("%")[0]) < 10
+    assert "Text rules: lower case, punctuation removed\n60 clips scored, 0 skipped, from runs" in out
     assert "hf-d2v pretrain speech-v2-tiny --data" in out
 
 
 def test_check_names_duplicates_and_unusable_rows(run, four_clips, tmp_path):
     clip = four_clips / "voice0_0.wav"
-    (tmp_path / "a.csv").write_text(f"file_name,text\n{clip},ma\n{clip},no\ngone.wav,ma\n")
+    shutil.copyfile(clip, tmp_path / "copy.wav")
+    (tmp_path / "a.csv").write_text(f"file_name,text\n{clip},ma\ncopy.wav,no\ngone.wav,ma\n")
     status, out, _ = run("check a.csv")
     assert (status, out.split(",")[0]) == (0, "2 usable clips")
     assert "Duplicates: 1" in out and "Unusable rows: 1\n  line 4, gone.wav: no such file" in out
