@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import each_encoder, examples, noise, padded, small_model
+from helpers import each_encoder, examples, noise, padded, shrunk, small_model
 from transformers import Trainer, TrainingArguments
 
 import hf_d2v
@@ -118,3 +118,42 @@ def test_the_crnn_spells_too_with_or_without_its_rnn():
         model = small_model("tag-crnn", "ctc", num_hidden_layers=layers)
         output = model(**padded(noise(16_000, 9000)), labels=torch.tensor([[3, 4], [5, -100]]))
         assert output.logits.shape[1] == model.config.num_frames(16_000) and np.isfinite(output.loss.item())
+
+
+@pytest.mark.parametrize("flag", ["output_hidden_states", "output_frame_logits"])
+def test_output_flags_change_no_logits_of_a_long_clip(flag):
+    model, clips = small_model("sound-v2-tiny", "classifier", window_seconds=0.5), torch.randn(2, 30_000)
+    output = model(clips, **{flag: True})
+    assert torch.equal(output.logits, model(clips).logits) and output[flag.removeprefix("output_")] is not None
+
+
+@pytest.mark.parametrize(
+    ("problem", "num_labels", "labels", "message"),
+    [
+        ("single_label_classification", 1, [0.3, 0.9], "num_labels of 2 or more"),
+        ("single_label_classification", 2, [0.3, 0.9], "needs class ids"),
+        ("single_label_classification", 2, [[1.0, 1.0], [0.0, 1.0]], "add up to 1"),
+        ("multi_label_classification", 2, [[0, 3], [1, 2]], "from 0 to 1"),
+        ("multi_label_classification", 3, [0, 2], "of shape"),
+        ("regression", 3, [[0.5, 1], [2, 3], [4, 5]], "of shape"),
+    ],
+)
+def test_labels_of_another_problem_raise(problem, num_labels, labels, message):
+    model = small_model("text-v2-tiny", "classifier", num_labels=num_labels)
+    model.config.problem_type = problem  # as when a classifier is loaded with another num_labels
+    with pytest.raises(ValueError, match=message):
+        model(torch.full((2, 5), 7), labels=torch.tensor(labels))
+
+
+@pytest.mark.parametrize(
+    ("model_class", "config"),
+    [
+        (hf_d2v.D2VVisionForImageClassification, hf_d2v.recipe_config("vision-v1-base", **shrunk("vision-v1-base"))),
+        (hf_d2v.D2VTextForSequenceClassification, hf_d2v.recipe_config("text-v2-tiny", use_pooler=True, vocab_size=9)),
+        (hf_d2v.D2VTextForPreTraining, hf_d2v.recipe_config("text-v2-tiny", use_pooler=True, vocab_size=9)),
+    ],
+)
+def test_a_constructor_leaves_the_callers_config_alone(model_class, config):
+    before = config.to_dict()
+    model_class(config)
+    assert config.to_dict() == before

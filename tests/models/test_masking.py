@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_d2v import D2VAudioConfig, recipe_config
-from hf_d2v.models.masking import block_mask, draw_masks, pretraining_masker, span_mask
+from hf_d2v.models.masking import block_mask, draw_masks, pretraining_masker, seeded_span_masks, span_mask
 from hf_d2v.models.padding import Selection
 from hf_d2v.models.text_frontend import corrupt
 
@@ -93,3 +93,18 @@ def test_bert_corruption_is_15_percent_in_80_10_10():
     assert (shown[mask] == 50_264).float().mean() == pytest.approx(0.8, abs=0.01)
     assert (shown[mask] == ids[mask]).float().mean() == pytest.approx(0.1, abs=0.01)
     assert (corrupt(config, ids, mask, None)[mask] == 50_264).all()
+
+
+@given(st.lists(st.integers(0, 90), min_size=1, max_size=5), st.floats(0, 1), st.integers(1, 12))
+def test_a_rows_seeded_spans_depend_on_its_own_size_and_seed_alone(sizes, prob, length):
+    sizes, seeds = torch.tensor(sizes), torch.arange(len(sizes))
+    together = seeded_span_masks(sizes, 100, seeds, prob, length, at_least=1)
+    for mask, size, seed in zip(together, sizes, seeds, strict=True):
+        (alone,) = seeded_span_masks(size[None], int(size), seed[None], prob, length, at_least=1)
+        assert torch.equal(mask[:size], alone) and not mask[size:].any() and alone.any() == (size > 0)
+
+
+def test_seeded_spans_cover_49_percent_evenly():
+    masks = seeded_span_masks(torch.full([2000], 500), 500, torch.arange(2000), 0.65, 10, at_least=1).float()
+    assert masks.mean() == pytest.approx(0.49, abs=0.01) and len(masks.unique(dim=0)) == 2000
+    assert (masks.mean(0)[10:-10] - masks.mean()).abs().max() < 0.05
