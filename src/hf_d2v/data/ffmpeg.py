@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, groupby
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import av.container
@@ -211,8 +211,17 @@ def _size_of_tags(data: bytes) -> int:
 
 def _in_blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Block]:
     """Files that were joined may change their rate or their channels on the way."""
-    for _, alike in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.nb_channels)):
-        gatherer = av.AudioResampler("flt", frame_size=BLOCK_SIZE)
-        for frame in chain(alike, [None]):
-            for gathered in gatherer.resample(frame):
-                yield Block(gathered.to_ndarray().reshape(gathered.samples, -1).T, gathered.sample_rate)
+    for _, alike in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name)):
+        queue = av.AudioFifo()
+        for frame in alike:
+            frame.pts = None  # or the queue would insist that they follow on
+            queue.write(frame)
+            if queue.samples >= BLOCK_SIZE:
+                yield _as_block(queue.read())
+        if queue.samples:
+            yield _as_block(queue.read())
+
+
+def _as_block(frame: Any) -> Block:
+    samples = frame.to_ndarray()
+    return Block(samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T, frame.sample_rate)
