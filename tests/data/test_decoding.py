@@ -197,6 +197,13 @@ def test_a_channel_column_may_mean_something_else(call, tmp_path):
         assert [clip.channel for clip in load_corpus(tmp_path / "clips.csv").items] == [None]
 
 
+def test_rows_whose_channel_is_not_understood_are_not_mixed(call, tmp_path):
+    (tmp_path / "turns.csv").write_text("file,start,end,channel\ncall.wav,0,0.5,agent\ncall.wav,0.5,1,caller")
+    assert [skip.reason[:27] for skip in load_corpus(tmp_path / "turns.csv").skipped] == [
+        "its channel is not a number"
+    ] * 2
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 @pytest.mark.parametrize("kind", ["OGG OPUS", "FLAC"])
 def test_ctrl_c_stops_the_decoding_of_embedded_audio(kind):

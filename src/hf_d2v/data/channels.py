@@ -5,8 +5,9 @@ from typing import Any
 
 from ..errors import BadInput
 from .audio import check_channel
-from .columns import plain
+from .columns import USUAL_NAMES, plain
 from .listing import Listing
+from .measuring import Measurements
 
 SIDES = {"a": 0, "l": 0, "left": 0, "b": 1, "r": 1, "right": 1}
 MIXED = {"", "nan", "average", "mix", "mono", "stereo", "both", "all"}
@@ -16,12 +17,13 @@ RAVEN_START = "begin_time_(s)"
 class Channels:
     """`chosen` is the user's channel for all rows, and wins over the table's column."""
 
-    def __init__(self, listing: Listing, chosen: int | None, most_channels: int) -> None:
+    def __init__(self, listing: Listing, chosen: int | None, measurements: Measurements) -> None:
         self.chosen = chosen
         self.cells = [_word(cell) for cell in listing.cells.get("channel", ())]
-        words = set(self.cells)
-        if not any(word in SIDES or word.isdecimal() for word in words):
-            self.cells = []  # a broadcaster's name, for example
+        was_found = plain(listing.headers.get("channel", "")) in USUAL_NAMES["channel"]  # and not named by the user
+        if was_found and _describes_recordings(self.cells, measurements):
+            self.cells = []
+        words, most_channels = set(self.cells), measurements.column("channels").max(initial=0)
         # Raven counts from 1, and so must a table that has both 1 and the number of channels, but no 0.
         is_raven = plain(listing.headers.get("start", "")) == RAVEN_START
         self.first = 1 if is_raven or ({"1", str(most_channels)} <= words and "0" not in words) else 0
@@ -39,6 +41,15 @@ class Channels:
         channel = SIDES[word] if word in SIDES else int(word) - self.first
         check_channel(channel, count)
         return channel
+
+
+def _describes_recordings(cells: list[str], measurements: Measurements) -> bool:
+    """Whether the column holds names, one for each recording, such as that of the station which broadcast it."""
+    if any(cell in SIDES or cell.removeprefix("ch").isdecimal() for cell in set(cells)):
+        return False
+    recordings = measurements.column("checksum").tolist()
+    pairs = {(recording, cell) for recording, cell in zip(recordings, cells, strict=True) if recording}
+    return len(pairs) == len(set(recordings) - {0})
 
 
 def _word(cell: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..errors import BadInput
+from ..errors import BadInput, UserError
 from .audio import measure_audio
 from .cells import Measurement, explained, file_name, open_cell
 from .checksums import file_checksum, text_checksum
@@ -23,14 +23,21 @@ MakeItem = Callable[[int, str, Any], Item]  # from a row's number, name and labe
 
 
 def make_corpus(
-    name: str, listing: Listing, modality: str, transcribed: bool = False, channel: int | None = None
+    name: str,
+    listing: Listing,
+    modality: str,
+    transcribed: bool = False,
+    channel: int | None = None,
+    measure_recording: Measure = measure_audio,
 ) -> Corpus:
     """Measures the rows' files. `channel` is the one to take of every recording."""
+    if channel is not None and modality != "audio":
+        raise UserError(f"--channel is for recordings, and {name} is read as {NOUNS[modality]}s")
     inputs = listing.cells[ROLES[modality]]
     if modality == "text":
         return _text_corpus(name, listing)
     outline = inputs if isinstance(inputs, list) else inputs.outline(whole=modality == "vision")
-    measure = measure_audio if modality == "audio" else _measure_image
+    measure = measure_recording if modality == "audio" else _measure_image
     measurements = _measured(name, listing, inputs, outline, measure)
     if modality == "vision":
         checksums = measurements.column("checksum").tolist()  # an image that cannot be read is skipped when it is drawn

@@ -48,8 +48,6 @@ def check_data(source: Any, modality: str | None = None, channel: int | None = N
         Counts, lengths, formats, every character, the labels, the `duplicates` and the `unusable` rows.
     """
     modality = modality or _modality(source, options)
-    if channel is not None and modality != "audio":
-        raise UserError(f"--channel is for recordings, and {source} has none")
     name, listing = _fullest(source, modality, options)
     transcribed = modality == "audio" and any(listing.cells.get("text", ()))
     corpus = make_corpus(name, listing, modality, transcribed, channel)

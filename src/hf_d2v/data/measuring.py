@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
-from filelock import FileLock
 from tqdm.auto import tqdm
 
 from ..errors import BadInput
 from ..files import cache_folder
+from ..locks import locked
 from .cells import Measurement, file_name
 
 # The fields of a `Measurement`.
@@ -118,7 +118,7 @@ def _open_index(name: str) -> Iterator[tuple[np.ndarray, BinaryIO]]:
     The index only grows, so an interrupted measurement goes on, and the other processes of a run wait for the first.
     """
     path = cache_folder("measurements") / hashlib.sha256(os.fsencode(name)).hexdigest()
-    with FileLock(path.with_suffix(".lock")), path.open("ab") as file:
+    with locked(path.with_suffix(".lock")), path.open("ab") as file:
         known = np.fromfile(path, RECORD, file.tell() // RECORD.itemsize)
         file.truncate(known.nbytes)  # a kill may have left half a record
         yield known, file

@@ -34,7 +34,7 @@ class Clips:
         self.source, self.listing, self.outline, self.measurements = source, listing, outline, measurements
         self.texts, self.speakers = listing.cells.get("text"), listing.cells.get("speaker")
         self.times = Times(source, listing)
-        self.channels = Channels(listing, channel, int(measurements.column("channels").max(initial=0)))
+        self.channels = Channels(listing, channel, measurements)
         self.cut_up: set[int] = set()  # the rows that share their recording with rows that have other times
         self.faults: dict[int, str] = {}
         for rows in self._rows_by_recording():

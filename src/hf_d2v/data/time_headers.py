@@ -12,15 +12,17 @@ UNITS: dict[str, float | str] = {
     **dict.fromkeys(["h", "hour", "hours"], 3600.0),
     **dict.fromkeys(["sample", "samples"], SAMPLES),
 }
-UNCLEAR_UNITS = {"frame", "frames", "tick", "ticks", "hh"}  # "hh" is left only of `hh:mm`
-# What is left of a header without its unit and `FILLERS`, best first.
+UNCLEAR_UNITS = {"frame", "frames", "tick", "ticks", "hh", "mm"}  # the last two only in `hh:mm`, without seconds
+# The `time_name` of each role's header, best first.
 TIME_NAMES = {
     "start": ["start", "starttime", "begin", "begintime", "onset", "tmin", "xmin", "offset"],
     "end": ["end", "endtime", "stop", "stoptime", "tmax", "xmax"],
     "duration": ["duration", "dur", "length"],
     "file_offset": ["file offset"],  # Raven's: the start within its file, where Begin Time counts over many files
 }
+PAIRED_NAMES = [{"start": "onset", "end": "offset"}, {"start": "from", "end": "to"}]  # these count only together
 FILLERS = {"time", "timestamp", "t", "in", "segment", "seg", "event", "utterance", "utt"}
+_NOT_NAMES = {*FILLERS, *UNITS, *UNCLEAR_UNITS}
 _CLOCK_FORMAT = re.compile(r"\b(h+:)?m+:s+([.,]\w+)?|\bss\.\w+")
 
 
@@ -31,7 +33,12 @@ def header_words(header: str) -> list[str]:
 
 
 def time_name(header: str) -> str:
-    return " ".join(word for word in header_words(header) if word not in FILLERS and word not in UNITS)
+    """The header without its unit and `FILLERS`."""
+    return " ".join(word for word in header_words(header) if word not in _NOT_NAMES)
+
+
+def has_unclear_unit(header: str) -> bool:
+    return not UNCLEAR_UNITS.isdisjoint(header_words(header))
 
 
 def unit_of(header: str) -> float | str:
@@ -43,8 +50,12 @@ def unit_of(header: str) -> float | str:
 
 
 def find_time_column(role: str, headers: list[str]) -> str | None:
-    """The best header for a role of `TIME_NAMES`. Beside an onset, an offset is where the sound ends."""
+    """The best header for a role of `TIME_NAMES`."""
     names = {header: time_name(header) for header in headers}
-    wanted = [*TIME_NAMES[role], "offset"] if role == "end" and "onset" in names.values() else TIME_NAMES[role]
-    fitting = [header for header in headers if names[header] in wanted]
-    return min(fitting, key=lambda x: (wanted.index(names[x]), unit_of(x) != 1, len(header_words(x))), default=None)
+    pairs = [pair for pair in PAIRED_NAMES if role in pair and set(pair.values()) <= set(names.values())]
+    wanted = TIME_NAMES[role] + [pair[role] for pair in pairs]
+
+    def rank(header: str) -> tuple[bool, int, bool, int]:
+        return has_unclear_unit(header), wanted.index(names[header]), unit_of(header) != 1, len(header_words(header))
+
+    return min((header for header in headers if names[header] in wanted), key=rank, default=None)

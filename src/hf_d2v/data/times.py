@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..errors import BadInput, UserError
 from .listing import Listing
-from .time_headers import SAMPLES, TIME_NAMES, UNCLEAR_UNITS, UNITS, header_words, unit_of
+from .time_headers import SAMPLES, TIME_NAMES, UNITS, has_unclear_unit, unit_of
 
 _TIME = re.compile(r"(?P<parts>(?:\d+:){0,2}(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?(?P<unit>[a-zμ]*)")
 _THOUSANDS = {sign: re.compile(rf"[1-9]\d{{0,2}}(?:[{sign}]\d{{3}})+") for sign in ",."}
@@ -28,13 +28,18 @@ class Times:
         roles = [role for role in TIME_NAMES if role in listing.cells]
         if "start" not in roles and "end" not in roles:
             roles = []  # a duration alone is that of the whole recording
+        if "end" in roles and "duration" in roles and has_unclear_unit(listing.headers["duration"]):
+            roles.remove("duration")
         self.columns = {role: listing.cells[role] for role in roles}
         self.units = {role: unit_of(listing.headers[role]) for role in roles}
         self.are_complete = "start" in roles and ("end" in roles or "duration" in roles)
         self._source, self._listing = source, listing
         for role in roles:
-            if UNCLEAR_UNITS.intersection(header_words(listing.headers[role])):
-                raise UserError(f"{source}: the unit of {listing.headers[role]!r} is unclear; give times in seconds")
+            if has_unclear_unit(listing.headers[role]):
+                raise UserError(
+                    f"{source}: the unit of {listing.headers[role]!r} is unclear; give times in seconds, and name "
+                    "them with --start_column and --end_column"
+                )
         self._decimal_sign = self._find_decimal_sign()
         self._refuse_whole_minutes()
 
@@ -76,23 +81,26 @@ class Times:
 
     def _find_decimal_sign(self) -> str:
         """`1,234` may be a second or twenty minutes. Any other cell that shows its decimal sign settles it."""
-        doubtful, has_point = None, False
+        signs, doubtful = set(), None
         for role, row, text in self._texts():
-            if "," not in text:
-                has_point = has_point or "." in text
-            elif text.rfind(".") > text.rfind(",") or text.count(",") > 1:
-                return "."
-            elif not _THOUSANDS[","].fullmatch(text):
-                return ","
-            elif self.units[role] != SAMPLES:
+            sign = max(",.", key=text.rfind)  # the last of them
+            if sign not in text:
+                continue
+            if not _THOUSANDS[sign].fullmatch(text):
+                signs.add(sign)
+            elif text.count(sign) > 1 or self.units[role] == SAMPLES:
+                signs.add("." if sign == "," else ",")
+            elif sign == "." and self.units[role] != UNITS["ms"]:  # as programs write seconds
+                signs.add(sign)
+            else:
                 doubtful = doubtful or (row, text)
-        if doubtful and not has_point:
+        if doubtful and len(signs) != 1:
             row, text = doubtful
             raise UserError(
                 f"{self._source}, {self._listing.place(row)}: the time {text!r} may be {text.replace(',', '.')} or "
-                f"{text.replace(',', '')}; save the times without thousands separators, and with a decimal point"
+                f"{re.sub('[,.]', '', text)}; save the times without thousands separators, and with a decimal point"
             )
-        return "."
+        return signs.pop() if len(signs) == 1 else "."
 
     def _refuse_whole_minutes(self) -> None:
         """A spreadsheet takes a typed `1:30` for an hour and a half, and saves it as `01:30:00`."""
