@@ -31,6 +31,10 @@ def opened(recipes, tmp_path):
     return data
 
 
+def streamed(streaming, buffer):
+    return {"streaming": True, "shuffle_buffer": buffer} if streaming else {}
+
+
 @pytest.mark.parametrize("kind", ["parquet", "tar"])
 def test_a_stream_gives_each_row_once_a_pass_and_resumes_anywhere(kind, opened, speech, tmp_path):
     shards = write_shards(speech, tmp_path / "shards", 6, kind)
@@ -48,12 +52,14 @@ def test_a_stream_gives_each_row_once_a_pass_and_resumes_anywhere(kind, opened, 
             ]
 
 
+@pytest.mark.slow
 def test_a_streamed_run_resumes_exactly_with_other_workers(recipes, speech, tmp_path, monkeypatch):
     def run(name, **options):
-        settings = {"streaming": True, "shuffle_buffer": 20, "eval_data": speech} | options
+        settings = {"streaming": True, "shuffle_buffer": 20, "eval_data": other} | options
         hf_d2v.pretrain(recipes["pretrain"], shards, tmp_path / name, **settings)
 
     shards, steps = write_shards(speech, tmp_path / "shards"), iter(range(1, 9))
+    other = write_clip(tmp_path / "other/a.wav", 2)
     run("whole")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Progress, "step", lambda _: next(steps) == 5 and os.kill(os.getpid(), signal.SIGTERM))
@@ -63,6 +69,7 @@ def test_a_streamed_run_resumes_exactly_with_other_workers(recipes, speech, tmp_
     assert read_log(tmp_path / "whole")[-1]["eval_loss"] > 0
 
 
+@pytest.mark.slow
 def test_a_damaged_shard_is_named_and_a_stream_of_rubbish_stops(recipes, speech, tmp_path):
     shards, settings = write_shards(speech, tmp_path / "shards", 6), {"streaming": True, "shuffle_buffer": 30}
     (shards / "train-0.parquet").write_bytes((shards / "train-0.parquet").read_bytes()[:5000])
@@ -117,7 +124,7 @@ def short_and_long(tmp_path):
 @pytest.mark.parametrize("streaming", [False, True])
 def test_sources_are_mixed_by_their_share_of_the_audio(streaming, opened, short_and_long):
     sources = [write_shards(path, path.with_suffix(".shards")) if streaming else path for path in short_and_long]
-    with opened(sources, data_weights=[1, 3], streaming=streaming, shuffle_buffer=50) as data:
+    with opened(sources, data_weights=[1, 3], **streamed(streaming, 50)) as data:
         if streaming:
             items = [item for corpus, _ in islice(data.stream.steps(None), 300) for item in corpus.items]
         else:
@@ -154,10 +161,19 @@ def test_a_long_recording_weighs_by_its_length(streaming, opened, tmp_path):
     samples = hf_d2v.load_audio(write_clip(tmp_path / "data/long.wav", 60))
     (tmp_path / "data/metadata.csv").write_text("file_name,text\nlong.wav,a")
     source = write_shards(tmp_path / "data", tmp_path / "shards", 1) if streaming else tmp_path / "data"
-    with opened(source, streaming=streaming, shuffle_buffer=40, batch_seconds=6, speed_perturbation=0) as data:
+    with opened(source, batch_seconds=6, speed_perturbation=0, **streamed(streaming, 40)) as data:
         dataset, sampler = data.training_batches(0, 1, None)
         heard = [example["input_values"] for index in islice(sampler, 10) for example in dataset[index]]
     assert np.array_equal(np.sort(np.concatenate(heard)), np.sort(samples))
+
+
+@pytest.mark.parametrize("seconds", [1, 30])
+def test_a_stream_takes_the_chosen_channel(seconds, opened, tmp_path):
+    path = write_clip(tmp_path / "a.wav", seconds, channels=2)
+    source = datasets.Dataset.from_dict({"audio": [path.read_bytes()]}).to_iterable_dataset()
+    with opened(source, channel=1, **streamed(True, 4)) as data:
+        corpus, _ = next(data.stream.steps(None))
+    assert np.isin(hf_d2v.load_audio(corpus.input(corpus.items[0])), hf_d2v.load_audio(path, channel=1)).all()
 
 
 def test_a_packed_corpus_trains_the_same(pretrained, recipes, speech, tmp_path, monkeypatch):

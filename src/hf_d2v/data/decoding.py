@@ -75,6 +75,7 @@ def _heeding_ctrl_c(work: Callable[[], Result]) -> Result:
     def interrupt(*_: object) -> None:
         nonlocal was_pressed
         was_pressed = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # in case this breaks off the `finally` below
         raise KeyboardInterrupt
 
     try:
