@@ -52,6 +52,13 @@ def _set_up_logging() -> logging.Logger:
     return logger
 
 
+def _one_line(error: Exception) -> str:
+    lines = str(error).strip().splitlines()
+    if "Original Traceback (most recent call last):" in lines:  # a loader worker puts that in front of the message
+        return lines[-1].removeprefix("hf_d2v.errors.UserError: ")
+    return " ".join(lines)
+
+
 def _run(arguments: Namespace) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # transcripts come in any script
@@ -76,15 +83,14 @@ def _run(arguments: Namespace) -> None:
         with logging_redirect_tqdm([logger]):
             getattr(commands, arguments.command)(arguments)
     except BrokenPipeError:
-        pass  # nobody reads the results any more
+        if arguments.command in ("pretrain", "finetune", "quickstart"):  # the run is unfinished
+            sys.exit(141)
     except torch.OutOfMemoryError:
         sys.exit(
             "hf-d2v: error: out of GPU memory; raise --gradient_accumulation_steps or add --gradient_checkpointing"
         )
     except (UserError, RunStopped, OSError) as error:
-        # A loader worker's error arrives with its traceback in front of the message.
-        message = str(error).strip().splitlines()[-1].removeprefix("hf_d2v.errors.UserError: ")
-        print(f"hf-d2v: error: {message}", file=sys.stderr)
+        print(f"hf-d2v: error: {_one_line(error)}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunStopped) else 2)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

@@ -52,9 +52,10 @@ def test_evaluate_and_predict(run, four_clips):
 
 def test_one_bad_file_does_not_cost_the_others(run, tmp_path):
     (tmp_path / "bad.wav").write_text("not audio")
-    status, out, err = run("predict --model {model} bad.wav {four}")
+    (tmp_path / "empty.wav").touch()
+    status, out, err = run("predict --model {model} bad.wav {four} empty.wav")
     assert (status, len(out.splitlines())) == (2, 4)
-    assert "bad.wav: the file is damaged" in err
+    assert "bad.wav: the file is damaged" in err and "empty.wav: the file is empty" in err
 
 
 def test_recipes_are_listed(run):

@@ -18,6 +18,8 @@ LM_BEAMS, N_BEST_BEAMS = 100, 16
 
 
 class Transcriber:
+    """Decodes greedily, by beam search, or with a language model or hot words."""
+
     def __init__(
         self,
         config: Any,
@@ -39,7 +41,8 @@ class Transcriber:
         for offset, log_probs in self._passages(stream):
             found, plain, space = self._search(log_probs, n_best), self._greedy(log_probs), [self.alphabet.space]
             # The library strips the spaces at a passage's ends, which part its words from its neighbours'.
-            lead, trail = space * (plain[:1] == space), space * (plain[-1:] == space)
+            lead = space if plain[:1] == space else []
+            trail = space if plain[-1:] == space else []
             if timestamps:
                 after_space = bool(lead) or best[0][0][-1:] in ([], space)
                 words += self._words(log_probs, found[0][0], offset, after_space)
