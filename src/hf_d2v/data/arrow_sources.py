@@ -1,207 +1,191 @@
-"""The sources that come in shards: the Hub, Parquet, WebDataset and lines of text, listed or as a stream."""
+"""The sources that come in shards: `datasets`, Parquet, WebDataset and lines of text, listed or as a stream."""
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from ..errors import BadInput, UserError
+from ..files import cache_folder
 from . import manifests, shards
-from .columns import Columns
+from .arrow_columns import ArrowColumn, declared_classes, file_cell, values
 from .corpus import Skip
-from .listing import Listing, locate
-from .splits import Split
+from .listing import Listing
+from .paths import Locator
+from .split_names import split_columns, splits_in_columns
+from .splits import ALL
+from .table_sources import TableReader
+from .text_files import TextLines, skip_for
+
+Row = dict[str, Any]
 
 
-def _patterns(files: Iterable[str]) -> list[str]:
-    """`datasets` takes a path for a pattern."""
-    return [glob.escape(os.path.abspath(file)) for file in files]
+class ArrowReader(TableReader):
+    def empty(self) -> Listing:
+        return Listing({self.role: []}, str)
 
-
-def _cell(cell: Any, folders: Sequence[str]) -> Any:
-    if isinstance(cell, dict) and not cell.get("bytes") and cell.get("array") is None and "archive" not in cell:
-        cell = cell.get("path")
-    return locate(cell, folders) if folders else cell
-
-
-class _ArrowColumn:
-    """The cells of a memory-mapped column as they are stored, so that `datasets` decodes nothing."""
-
-    def __init__(self, dataset: Any, column: str, folders: Sequence[str] = ()) -> None:
-        self.version = f"{dataset._fingerprint} {column}"
-        self.table, self.folders = dataset.select_columns([column]).with_format("arrow"), folders
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def outline(self, whole: bool) -> list[Any]:
-        """Each file's path or, if it is embedded, its name and size. With `whole`, any other cell as it is."""
-        import pyarrow
-        import pyarrow.compute as arrow
-
-        column = self.table[:].column(0)
-        if pyarrow.types.is_string(column.type) or pyarrow.types.is_large_string(column.type):
-            return [locate(name, self.folders) for name in column.to_pylist()]
-        fields = (
-            {x.name for x in column.type if x.type != pyarrow.null()} if pyarrow.types.is_struct(column.type) else ()
-        )
-        if "path" in fields and not {"bytes", "array"} & {*fields}:
-            return [locate(name, self.folders) for name in arrow.struct_field(column, "path").to_pylist()]
-        if not ("bytes" in fields and "path" in column.type.names):
-            return [self[row] for row in range(len(self))] if whole else [None] * len(self)
-        paths, sizes = arrow.struct_field(column, "path"), arrow.binary_length(arrow.struct_field(column, "bytes"))
-        pairs = zip(paths.to_pylist(), sizes.to_pylist(), strict=True)
-        return [{"path": path, "size": size} if size or whole else locate(path, self.folders) for path, size in pairs]
-
-    def __getitem__(self, rows: int | slice) -> Any:
-        cells = self.table[rows].column(0).to_pylist()
-        return cells if isinstance(rows, slice) else _cell(cells[0], self.folders)
-
-
-@dataclass(frozen=True)
-class ArrowReader:
-    """The first of the `required` roles is the model's input, and `suffixes` are those of its files."""
-
-    required: Sequence[str]
-    optional: Sequence[str]
-    suffixes: set[str]
-    split: Split
-    columns: Columns
-    dataset_config: str | None = None
-    data_dir: str | None = None
-    streaming: bool = False
-    dataset_revision: str | None = None
-
-    @property
-    def role(self) -> str:
-        return self.required[0]
-
-    def _folders(self, table: Path, root: str | None = None) -> list[str]:
-        """Where the files that a table lists may be. Common Voice has them in `clips`."""
-        if self.role == "text":
-            return []
-        if self.data_dir:
-            return [os.path.expanduser(self.data_dir)]
-        folders = [table.parent, table.with_suffix(""), table.parent / "clips"]
-        folders = [table.parent / root, Path(root), *folders] if root else folders
-        return ["" if folder == Path() else str(folder) for folder in folders]
-
-    def hub(self, name: str) -> Listing:
-        import datasets
-
-        try:
-            config = self.dataset_config
-            split = self.split.name or self.split.choose(datasets.get_dataset_split_names(name, config), name)
-            dataset = datasets.load_dataset(name, config, split=split, streaming=self.streaming)
-        except UserError:
-            raise
-        except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
-            raise UserError(
-                f"{name} is not a local path, and as a Hub dataset: {' '.join(str(error).split())}"
-            ) from None
-        return self.dataset(dataset, name, Path("data"))
-
-    def lines(self, files: list[str], source: Path) -> Listing:
-        import datasets
-
+    def lines(self, files: Sequence[str], source: Path) -> Listing:
         if self.streaming:
-            return self._stream({file: partial(shards.text_rows, file) for file in files}, source)
-        if not (patterns := _patterns(filter(os.path.getsize, files))):
-            return Listing({"text": []}, str)
-        try:
-            texts = _ArrowColumn(datasets.Dataset.from_text(patterns, encoding="utf-8-sig"), "text")
-        except (ValueError, datasets.exceptions.DatasetsError):
-            raise UserError(f"{source} is not UTF-8 text; save it as UTF-8") from None
-        return Listing({"text": texts}, lambda row: f"line {row + 1}")
+            return self.stream({file: partial(shards.text_rows, file) for file in files}, source, None)
+        lines, skipped = TextLines(), []
+        for file in files:
+            try:
+                lines.add(file)
+            except (BadInput, OSError) as error:
+                if len(files) == 1:
+                    raise
+                skipped.append(skip_for(file, error))
+        return Listing({"text": lines}, lines.place, split=self.split.confirm(source), skipped=skipped)
 
-    def parquet(self, files: list[str], source: Path) -> Listing:
+    def parquet(self, files: Sequence[str], source: object) -> Listing:
         import datasets
         import pyarrow.parquet
 
         if self.streaming:
-            return self._stream({file: partial(shards.parquet_rows, file) for file in files}, Path(files[0]))
+            return self.stream({file: partial(shards.parquet_rows, file) for file in files}, source, Path(files[0]))
+        rows = 0
+        for file in files:
+            try:
+                rows += pyarrow.parquet.read_metadata(file).num_rows
+            except ValueError as error:
+                raise UserError(f"cannot read {file} as Parquet: {str(error).splitlines()[0]}") from None
+        if not rows:
+            return self.empty()
+        patterns = [glob.escape(os.path.abspath(file)) for file in files]  # `datasets` takes a path for a pattern
         try:
-            if not any(pyarrow.parquet.read_metadata(file).num_rows for file in files):
-                return Listing({self.role: []}, str)
-            dataset = datasets.Dataset.from_parquet(_patterns(files))
+            dataset = datasets.Dataset.from_parquet(patterns, cache_dir=str(cache_folder("tables")))
         except (ValueError, datasets.exceptions.DatasetsError) as error:
-            raise UserError(
-                f"cannot read {source} as Parquet: {str(error.__cause__ or error).splitlines()[0]}"
-            ) from None
+            reason = str(error.__cause__ or error).splitlines()[0]
+            raise UserError(f"cannot read {source} as Parquet: {reason}") from None
         return self.dataset(dataset, source, Path(files[0]))
 
-    def webdataset(self, files: list[str], source: Path) -> Listing:
-        readers = {x: partial(shards.webdataset_rows, x, self.role, self.suffixes, self.streaming) for x in files}
+    def webdataset(self, files: Sequence[str], source: object) -> Listing:
+        read = partial(shards.webdataset_rows, role=self.role, suffixes=self.suffixes, embed=self.streaming)
         if self.streaming:
-            return self._stream(readers, source)
-        rows, names = list[dict[str, Any]](), list[str]()
-        for file, read in readers.items():
+            return self.stream({file: partial(read, file) for file in files}, source, None)
+        rows: list[Row] = []
+        places: list[str] = []
+        for file in files:
             try:
-                rows += read()
+                rows += read(file)
             except shards.DamagedShard:
                 raise UserError(f"{file} is damaged, or is not an uncompressed tar file") from None
-            names += [os.path.basename(file)] * (len(rows) - len(names))
-        return self._of_rows(rows, names.__getitem__, source) if rows else Listing({self.role: []}, str)
+            places += [os.path.basename(file)] * (len(rows) - len(places))
+        splits = splits_in_columns(manifests.as_table(rows)) or [""] * len(rows)
+        kept, split = self.split.select(splits, source, places.__getitem__)
+        if not kept:
+            return self.empty()
+        listing = self._of_rows([rows[row] for row in kept], lambda row: places[kept[row]], None)
+        return listing._replace(split=split.confirm(source))
 
-    def dataset(self, dataset: Any, source: Any, table: Path) -> Listing:
-        if isinstance(dataset, dict):
-            dataset = dataset[self.split.choose(list(dataset), source)]
+    def dataset_dict(self, splits: Mapping[str, Any], source: object) -> Listing:
+        import datasets
+
+        if self.split.name == ALL and ALL not in splits:
+            for dataset in splits.values():
+                _refuse_transform(dataset, source)
+            return self.dataset(datasets.concatenate_datasets(list(splits.values())), source)
+        name, split = self.split.choose(list(splits), source)
+        return replace(self, split=split).dataset(splits[name], source)
+
+    def dataset(self, dataset: Any, source: object, table: Path | None = None) -> Listing:
+        """Of a `datasets.Dataset` or `IterableDataset`. `table` is the file that it was read from."""
+        if not hasattr(dataset, "column_names"):
+            raise UserError(
+                f"a {type(dataset).__name__} is not data; give a path, a Hub dataset's name or a datasets.Dataset"
+            )
         if hasattr(dataset, "num_shards"):
             if not self.streaming:
                 raise UserError(f"{source} is streamed, which only pretraining takes, with streaming=True")
             read = partial(shards.dataset_rows, dataset, role=self.role, suffixes=self.suffixes)
-            return self._stream({f"shard {i} of {source}": partial(read, i) for i in range(dataset.num_shards)}, table)
-        names = self.columns.resolve(dataset.column_names, source, self.required, self.optional)
-        cells: dict[str, Any] = {
-            role: _ArrowColumn(dataset, name)[:] for role, name in names.items() if role != self.role
-        }
-        cells[self.role] = _ArrowColumn(dataset, names[self.role], self._folders(table))
-        feature = dataset.features.get(names.get("label"))
-        classes = getattr(getattr(feature, "feature", feature), "names", ())
+            readers = {f"shard {i} of {source}": partial(read, i) for i in range(dataset.num_shards)}
+            return self.stream(readers, source, table)
 
-        def named(cell: Any) -> Any:
-            if isinstance(cell, list):
-                return [classes[i] for i in cell if i is not None and i >= 0]
-            return None if cell is None or cell < 0 else classes[cell]
+        _refuse_transform(dataset, source)
+        headers = self.headers(dataset.column_names, source)
+        splits = self._dataset_splits(dataset, headers[self.role], table)
+        rows, split = self.split.select(splits or [], source, "row {}".format)
+        numbers: Sequence[int] = range(len(dataset))
+        if splits and len(rows) < len(dataset):
+            dataset, numbers = dataset.select(rows, keep_in_memory=True), rows
 
-        if classes:
-            cells["label"] = list(map(named, cells["label"]))
-        return Listing(cells, "row {}".format, classes, start_is_named=self.columns.start is not None, headers=names)
+        cells: dict[str, Any] = {}
+        for role, header in headers.items():
+            if role != self.role:
+                cells[role] = values(dataset, header) if role == "label" else ArrowColumn(dataset, header)[:]
+        cells[self.role] = ArrowColumn(dataset, headers[self.role], self.folders(table))
+        others = dataset.remove_columns(headers[self.role]).with_format("arrow")
+        return self.table_listing(
+            cells,
+            lambda row: f"row {numbers[row]}",
+            classes=declared_classes(dataset, headers.get("label")),
+            split=split.confirm(source),
+            headers=headers,
+            whole_row=lambda row: others[row].to_pylist()[0] if others.column_names else {},
+        )
 
-    def _of_rows(self, rows: list[dict[str, Any]], place: Callable[[int], str], table: Path) -> Listing:
-        columns, folders = manifests.as_table(rows), self._folders(table)
-        names = self.columns.resolve(columns, place(0), self.required, self.optional)
-        cells = {role: columns[name] for role, name in names.items()}
-        cells[self.role] = [_cell(cell, folders) for cell in cells[self.role]]
-        return Listing(cells, place, start_is_named=self.columns.start is not None, headers=names)
+    def _dataset_splits(self, dataset: Any, input_column: str, table: Path | None) -> list[str] | None:
+        columns = {header: values(dataset, header) for header in split_columns(dataset.column_names)}
+        has_paths = self.role != "text" and "string" in str(getattr(dataset.features[input_column], "dtype", ""))
+        # A file that is named for a split, or a data set made in Python, may take its files from anywhere.
+        by_paths = has_paths and table is not None and self.split.current is None
+        return self.row_splits(columns, values(dataset, input_column) if by_paths else ())
 
-    def _stream(self, readers: Mapping[str, Callable[[], shards.Rows]], table: Path) -> Listing:
+    def _of_rows(self, rows: list[Row], place: Callable[[int], str], table: Path | None) -> Listing:
+        columns = manifests.as_table(rows)
+        headers = self.headers(columns, place(0))
+        cells = {role: columns[header] for role, header in headers.items()}
+        if self.role != "text":
+            files = list(map(file_cell, cells[self.role]))
+            cells[self.role] = list(map(Locator.for_table(files, self.folders(table)), files))
+        return self.table_listing(cells, place, headers=headers, whole_row=rows.__getitem__)
+
+    def stream(self, readers: Mapping[str, Callable[[], shards.Rows]], source: object, table: Path | None) -> Listing:
         """Its first rows, and a reader for each shard."""
-        chunked, damaged = [partial(self._chunks, name, read, table) for name, read in readers.items()], []
+        chunked = [partial(self._chunks, name, read, table) for name, read in readers.items()]
+        damaged = []
         for chunk in (chunk for shard in chunked for chunk in shard()):
-            if isinstance(chunk, Listing):
-                return chunk._replace(shards=chunked)
-            damaged.append(chunk)
+            if isinstance(chunk, Skip):
+                damaged.append(chunk)
+                continue
+            splits = splits_in_columns(manifests.as_table([chunk.whole_row(0)])) or []
+            split = self.split.select(splits, source, chunk.place)[1]
+            return chunk._replace(shards=chunked, split=split.confirm(source))
         if damaged:
             raise UserError("no shard can be read, such as {}: {}".format(*damaged[0]))
-        return Listing({self.role: []}, str)
+        return self.empty()
 
-    def _chunks(self, name: str, read: Callable[[], shards.Rows], table: Path) -> Iterator[Listing | Skip]:
+    def _chunks(self, name: str, read: Callable[[], shards.Rows], table: Path | None) -> Iterator[Listing | Skip]:
         """If the shard is damaged, what comes before the damage is used."""
         rows, size, damage = read(), 1000 if self.role == "text" else 32, None
         for first in count(0, size):
-            chunk: list[dict[str, Any]] = []
+            chunk: list[Row] = []
             try:
                 chunk.extend(islice(rows, size))
             except shards.DamagedShard as error:
                 damage = Skip(f"{name}, from row {first + len(chunk)}", str(error))
-            if chunk:
-                place = partial(lambda first, row: f"{name}, row {first + row}", first)
-                yield self._of_rows(chunk, place, table)._replace(passing=True)
+            splits = splits_in_columns(manifests.as_table(chunk))
+            kept = [row for row in range(len(chunk)) if not splits or self.split.keeps(splits[row])]
+            if kept:
+                place = partial(_place_in_shard, name, [first + row for row in kept])
+                yield self._of_rows([chunk[row] for row in kept], place, table)._replace(passing=True)
             if len(chunk) < size:
                 break
-        yield from filter(None, [damage])
+        if damage:
+            yield damage
+
+
+def _place_in_shard(shard: str, numbers: Sequence[int], row: int) -> str:
+    return f"{shard}, row {numbers[row]}"
+
+
+def _refuse_transform(dataset: Any, source: object) -> None:
+    if getattr(dataset, "format", {}).get("type") == "custom":
+        raise UserError(
+            f"{source} has a transform, but its cells are read as they are stored; apply the transform with "
+            "Dataset.map, or drop it with with_format(None)"
+        )

@@ -1,9 +1,6 @@
-"""The rows of a source, and where the files are that they name."""
+"""The rows of a source, before any of their files is opened."""
 
-import glob
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .corpus import Skip
@@ -21,20 +18,3 @@ class Listing(NamedTuple):
     headers: Mapping[str, str] = {}  # the table's own name for the column of each role
     whole_row: Callable[[int], Mapping[str, Any]] = lambda row: {}  # the cells of a row by header, read or not
     options_read: frozenset[str] = frozenset()  # of "dataset_config", "dataset_revision", "data_dir" and "columns"
-
-
-def find_files(folder: Path, suffixes: Iterable[str]) -> list[str]:
-    """At any depth, leaving out hidden files and folders."""
-    names = glob.glob("**/*", root_dir=folder, recursive=True)
-    return sorted(str(folder / name) for name in names if os.path.splitext(name)[1].lower() in suffixes)
-
-
-def locate(name: Any, folders: Sequence[str]) -> Any:
-    """A relative path counts from the first of `folders` that has the file. The working folder is the last resort."""
-    if not isinstance(name, str) or not name:
-        return name
-    if os.path.exists(usual := os.path.join(folders[0], name.removeprefix("./"))):
-        return usual
-    choices = [str(Path(folder, spelling)) for folder in folders for spelling in (name, name.replace("\\", "/"))]
-    # Some lists, such as FSD50K's, leave the suffix out.
-    return next(filter(os.path.exists, [*choices, name, *(f"{choice}.wav" for choice in choices)]), choices[0])

@@ -10,7 +10,8 @@ from .corpus import Corpus
 from .indexing import make_corpus
 from .listing import Listing
 from .sources import Reader
-from .splits import Split, kind_of
+from .split_names import kind_of
+from .splits import Split
 
 PLURALS = {"audio": "recordings", "vision": "images", "text": "text"}
 
@@ -39,15 +40,31 @@ def list_rows(
 ) -> tuple[str, Listing]:
     """What to call `source`, and its rows.
 
-    It is a path, a Hub dataset's name or a `datasets.Dataset`. If it has splits, it gives `split`, or else
-    `default_split`, or else its only one.
+    It is a path, a Hub dataset's name, or a `Dataset` or `DatasetDict`. If it has splits, it gives the one called
+    `split` ("all" for every row), or else the one of the kind `default_split`: "train", "validation" or "test".
+    A lone validation split stands in for a test split and the reverse; "any" takes a lone split of any kind.
     """
-    required = [ROLES[modality], *["text"] * transcribed, *["label"] * labelled]
-    optional = OPTIONAL_ROLES[modality]
-    chosen = Split(split, default_split), columns or Columns(), dataset_config, data_dir, streaming, dataset_revision
-    listing = Reader(required, optional, suffixes(modality), *chosen)(source)
+    required = [ROLES[modality]]
+    if transcribed:
+        required.append("text")
+    if labelled:
+        required.append("label")
+    reader = Reader(
+        required,
+        OPTIONAL_ROLES[modality],
+        suffixes(modality),
+        Split(split, default_split),
+        columns or Columns(),
+        dataset_config=dataset_config,
+        dataset_revision=dataset_revision,
+        data_dir=data_dir,
+        streaming=streaming,
+    )
+    listing = reader(source)
     name = str(source) if isinstance(source, str | os.PathLike) else "the data set"
     if not len(listing.cells[required[0]]):
+        if listing.skipped:
+            raise UserError("nothing in {} can be read, such as {}: {}".format(name, *listing.skipped[0]))
         raise UserError(f"{name} holds no {PLURALS[modality]}")
     return name, listing
 

@@ -1,21 +1,17 @@
 """Tables as text files: CSV, TSV and JSON Lines. Every cell is read as text."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from .columns import plain
+from ..files import open_text, read_text
+from .delimited import read_delimited
+from .split_names import split_columns, splits_in_columns
 
 SUFFIXES = {".csv", ".tsv", ".jsonl", ".txt"}  # and `.json`, if it is named: in a folder, that is seldom a table
-csv.field_size_limit(max(csv.field_size_limit(), 2**27))  # a cell may hold a whole document
-# A whole cell in quotes. One with both tabs and line breaks is more likely two rows with a stray quote each.
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)"(?![^\t\n])')
 Table = dict[str, list[Any]]
 
 
@@ -23,9 +19,9 @@ def read_manifest(path: Path, text: str, known: set[str], check: Callable[[list[
     """The columns, and the line that each row starts on. The header is found by `known` names, and given to `check`."""
     if not text.strip():
         raise UserError(f"{path} is empty")
-    if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
-        return _json_list(path, text)
-    return _json_lines(path, text) if ".json" in path.suffix.lower() else _delimited(path, text, known, check)
+    if path.suffix.lower() not in (".json", ".jsonl"):
+        return read_delimited(path, text, known, check)
+    return _json_list(path, text) if text.lstrip().startswith("[") else _json_lines(path, text)
 
 
 def _json_lines(path: Path, text: str) -> tuple[Table, list[int]]:
@@ -54,45 +50,17 @@ def _json_list(path: Path, text: str) -> tuple[Table, list[int]]:
     return as_table([row for _, row in rows]), [line for line, _ in rows]
 
 
-def as_table(rows: list[dict[str, Any]]) -> Table:
+def as_table(rows: Sequence[Mapping[str, Any]]) -> Table:
     return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 
-def _delimited(path: Path, text: str, known: set[str], check: Callable[[list[str]], Any]) -> tuple[Table, list[int]]:
-    lines = list(io.StringIO(text))
-    top, delimiter, header = _header(lines, known)
-    check(header)
-    body = lines[top + 1 :]
-    # Spreadsheets quote tab-separated cells that hold quotes; corpora such as Common Voice leave them bare.
-    quoted = delimiter != "\t" or '"' not in _QUOTED_CELL.sub("", "".join(body))
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(body, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    rows, number = {}, top + 2
+def has_splits(path: Path, known: set[str]) -> bool:
+    """Whether the table has a column that says which split each row is in. One that cannot be read has none."""
     try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells[len(header) :]):
-                raise csv.Error("more cells than the header has")
-            if any(cells) and cells[: len(header)] != header:
-                rows[number] = cells + [""] * len(header)
-            number = top + 2 + reader.line_num
-    except csv.Error as error:
-        raise UserError(
-            f"{path}, line {number}: {error}; put quotes around a whole cell that holds {delimiter!r}"
-        ) from None
-    return {name: [row[i] for row in rows.values()] for i, name in enumerate(header)}, list(rows)
-
-
-def _header(lines: list[str], known: set[str]) -> tuple[int, str, list[str]]:
-    """The early line and separator that give the most known column names, or failing that the most cells."""
-    candidates = []
-    for top, line in islice(((i, line) for i, line in enumerate(lines) if line.strip()), 20):
-        for delimiter in ",\t;|":
-            cells = [
-                cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            ]
-            while cells and not cells[-1]:
-                cells.pop()
-            rank = len(known & set(map(plain, cells))), len(cells) > 1, -top, len(cells)
-            candidates.append((rank, (top, delimiter, cells)))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+        with open_text(path) as file:
+            start = file.read(10_000)
+        if not any(split_columns(re.findall(r"\w+", start))):
+            return False
+        return splits_in_columns(read_manifest(path, read_text(path), known, list)[0]) is not None
+    except (UserError, OSError):
+        return False

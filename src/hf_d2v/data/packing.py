@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, UserError
+from ..files import cache_folder
 from .corpus import Corpus, Item
 
 CHUNK = 2000  # texts tokenised at once
@@ -80,7 +80,7 @@ def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: i
         digest = hashlib.sha256(f"{backend.to_str()}{last}".encode())
         for text in chain.from_iterable(chunks(*columns)):
             digest.update(text.encode() + b"\0")
-        path = cached_assets_path("hf-d2v", subfolder="tokens") / (content := digest.hexdigest())
+        path = cache_folder("tokens") / (content := digest.hexdigest())
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 count = -(-len(columns[0]) // CHUNK)

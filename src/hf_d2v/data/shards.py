@@ -8,6 +8,9 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
+from ..errors import BadInput
+from ..files import encoding_of, open_text
+
 Rows = Iterator[dict[str, Any]]
 
 
@@ -29,13 +32,11 @@ def parquet_rows(path: str) -> Rows:
 
 
 def text_rows(path: str) -> Rows:
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-        for line in file:
-            try:
-                line.encode()
-            except UnicodeEncodeError:
-                raise DamagedShard("the shard is not UTF-8 text") from None
-            yield {"text": line}
+    try:
+        with open_text(path) as file:
+            yield from ({"text": line} for line in file)
+    except BadInput:
+        raise DamagedShard("the shard is not UTF-8 text") from None
 
 
 def _sample(members: dict[str, Any], role: str, suffixes: set[str]) -> dict[str, Any]:
@@ -55,7 +56,8 @@ def webdataset_rows(path: str, role: str, suffixes: set[str], embed: bool) -> Ro
         suffix = os.path.splitext(member.name)[1].lower()
         if suffix in (".txt", ".cls", ".json"):
             with suppress(ValueError):  # the sample then lacks its text or label, and is skipped if it needs one
-                text = archive.extractfile(member).read().decode("utf-8-sig")
+                stored = archive.extractfile(member).read()
+                text = stored.decode(encoding_of(stored))
                 return json.loads(text) if suffix == ".json" else text.strip()
             return None
         if embed:

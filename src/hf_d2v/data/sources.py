@@ -1,144 +1,223 @@
-"""Finds the rows of whatever a user names as data, and reads none of their files."""
+"""Finds the rows of whatever a user names as data, and opens none of their recordings or images."""
 
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import MissingColumn, UserError
-from ..files import read_text
 from . import layouts, manifests
 from .arrow_sources import ArrowReader
-from .listing import Listing, find_files, locate
+from .corpus import Skip
+from .hub_datasets import Download, HubDataset
+from .listing import Listing
+from .paths import find_files, is_run_folder, relative_to, suffix_of
+from .split_names import (
+    is_unmistakable,
+    kind_of,
+    splits_among,
+    splits_of_files,
+    splits_of_listed,
+    splits_of_tables,
+)
+from .splits import ALL, Split
+from .text_files import read_each
 
 logger = logging.getLogger(__name__)
+MANIFESTS = manifests.SUFFIXES - {".txt"}
+TABLES = {".parquet", ".tar", *MANIFESTS}
 
 
 class Reader(ArrowReader):
-    """Adds folders and manifests, and chooses among all the kinds."""
+    """Adds folders and the Hub, and chooses among all the kinds of source."""
 
     def __call__(self, source: Any) -> Listing:
+        if isinstance(source, dict):
+            return self.dataset_dict(source, "the data set")
         if not isinstance(source, str | os.PathLike):
-            return self.dataset(source, "the data set", Path("data"))
+            return self.dataset(source, "the data set")
         path = Path(source).expanduser()
-        is_file_name = path.suffix.lower() in {".parquet", ".tar", ".json", *manifests.SUFFIXES, *self.suffixes}
-        is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not is_file_name and not path.parent.exists()
-        return self.hub(str(source)) if is_hub_name else self.local(path)
-
-    def local(self, path: Path) -> Listing:
-        if not path.exists():
-            raise UserError(f"{path} does not exist; give a folder, a Parquet file, a manifest or a Hub dataset")
         if path.is_dir():
-            return self.folder(path)
-        if self.split.name:
-            raise UserError(f"{path} is one file, so it has no split {self.split.name!r}; name the file of that split")
+            name = Path(os.path.abspath(path)).name
+            return self._in(self.split.starting_in(name) if is_unmistakable(name) else self.split).folder(path)
+        if path.exists():
+            return self._in(self.split.starting_in(path.stem) if kind_of(path.stem) else self.split).file(path)
+        is_file_name = path.suffix.lower() in {".json", ".txt", *TABLES, *self.suffixes}
+        if re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not is_file_name and not path.parent.exists():
+            return self.hub(str(source))
+        raise UserError(f"{path} does not exist; give a folder, a Parquet file, a manifest or a Hub dataset")
+
+    def _in(self, split: Split) -> "Reader":
+        return replace(self, split=split)
+
+    def hub(self, name: str) -> Listing:
+        dataset = HubDataset(name, self.dataset_config, self.dataset_revision)
+        with dataset.explained():
+            names = dataset.splits()
+            takes_all = self.split.name == ALL and ALL not in names
+            chosen, split = (ALL, self.split) if takes_all else self.split.choose(names, name)
+            rows = dataset.stream(chosen) if self.streaming else dataset.fetch(chosen)
+        reader = self._in(split)
+        listing = reader.dataset(rows, name) if self.streaming else reader._downloaded(rows, name)
+        return listing._replace(options_read=listing.options_read | {"dataset_config", "dataset_revision"})
+
+    def _downloaded(self, download: Download, name: str) -> Listing:
+        import datasets
+
+        if download.layout == "arrow":
+            parts = list(map(datasets.Dataset.from_file, download.files))
+            return self.dataset(datasets.concatenate_datasets(parts), name) if parts else self.empty()
+        if download.layout == "webdataset":
+            return self.webdataset(download.files, name)
+        files = [file for file in download.files if suffix_of(file) != ".zip"]
+        for archive in sorted(set(download.files) - set(files)):
+            files += find_files(Path(datasets.DownloadManager().extract(archive)), self.suffixes | TABLES)[0]
+        if tables := [file for file in files if _is_metadata(Path(file))]:
+            return self._tables_of_one_split(tables, name)
+        return self._examples([file for file in files if suffix_of(file) in self.suffixes], Path(download.root))
+
+    def file(self, path: Path) -> Listing:
         suffix = path.suffix.lower()
-        if suffix == ".parquet":
-            return self.parquet([str(path)], path)
-        if suffix == ".tar":
-            return self.webdataset([str(path)], path)
-        if suffix == ".json":
-            return self.manifests([path])
-        if self.role == "text" and suffix not in manifests.SUFFIXES - {".txt"} and "label" not in self.required:
+        if suffix in {".json", *TABLES}:
+            return self._tables_of_one_split([str(path)], path)
+        if self.role == "text" and "label" not in self.required:
             return self.lines([str(path)], path)
-        if suffix in manifests.SUFFIXES:
-            return self.manifests([path])
+        if suffix == ".txt":
+            return self.manifests([path], path)
         if suffix in self.suffixes:
-            return self.files([str(path)], path)
+            return self._examples([str(path)], path)
         raise UserError(f"{path} is not a Parquet, CSV, TSV, JSON Lines or {self.role} file")
 
     def folder(self, folder: Path) -> Listing:
-        for manifest in sorted(folder.iterdir()):
-            if manifest.stem.lower() == "metadata" and manifest.suffix.lower() in manifests.SUFFIXES:
-                return self.local(manifest)
+        entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+        for table in filter(_is_metadata, entries):
+            return self.file(table)
         if self.role == "audio" and (folder / "clips").is_dir() and (folder / "train.tsv").exists():  # Common Voice
-            split = self.split.choose(sorted(path.stem for path in folder.glob("[!.]*.tsv")), folder)
-            return self.manifests([folder / f"{split}.tsv"])
-        inner = [path for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
-        parts = [path for path in inner if re.fullmatch(r"train-(clean|other)-\d+", path.name)]  # LibriSpeech's
-        if self.role == "audio" and parts[1:] and (self.split.name or self.split.default) == "train":
-            return self.files([file for part in parts for file in find_files(part, self.suffixes)], folder)
-        if part := self.split.subfolder(folder):
-            return replace(self, split=self.split._replace(name=None)).folder(part)
-        kinds = {".parquet", ".tar", *self.suffixes, *manifests.SUFFIXES - {".txt"}}
-        if len(inner) == 1 and not any(path.suffix.lower() in kinds for path in folder.glob("[!.]*")):
-            return self.folder(inner[0])  # as an archive unpacks, perhaps with splits inside
+            name, split = self.split.choose([path.stem for path in entries if path.suffix == ".tsv"], folder)
+            return self._in(split).manifests([folder / f"{name}.tsv"], folder)
+
+        subfolders = [path.name for path in entries if _may_hold_data(path)]
+        has_own_data = any(path.suffix.lower() in TABLES | self.suffixes for path in entries)
+        names = self._split_folders(subfolders, has_own_data)
+        if names:
+            name, split = self.split.choose(names, folder)
+            return self._in(split).folder(folder / name)
+        if len(subfolders) == 1 and not has_own_data and not (folder / subfolders[0]).is_symlink():
+            return self.folder(folder / subfolders[0])  # as an archive unpacks
+
+        found, unreadable = find_files(folder, {".txt", *TABLES, *self.suffixes})
+        listing = self._contents(found, folder)
+        return listing._replace(skipped=[*unreadable, *listing.skipped])
+
+    def _split_folders(self, subfolders: list[str], has_own_data: bool) -> list[str]:
+        """The subfolders to choose one of. None if it takes a look at the files to tell the splits apart."""
+        if self.split.name in subfolders and not self.split.is_named:
+            return subfolders
+        names = sorted(splits_among(subfolders))
+        librispeech_parts = [name for name in names if re.fullmatch(r"train-(clean|other)-\d+", name)]
+        if self.split.name == ALL or (len(librispeech_parts) > 1 and self.split.kind == "train"):
+            return []
+        if len(names) == 1:
+            return names if names == subfolders and not has_own_data else []
+        return subfolders if self.split.kind in map(kind_of, names) or names == subfolders else []
+
+    def _contents(self, found: list[str], folder: Path) -> Listing:
+        by_suffix = defaultdict(list)
+        for file in found:
+            suffix = suffix_of(file)
+            by_suffix["input" if suffix in self.suffixes else "manifest" if suffix in MANIFESTS else suffix].append(
+                file
+            )
+        files = by_suffix["input"]
+        tables = by_suffix[".parquet"] or by_suffix["manifest"]
+
+        if not files:
+            tables = by_suffix[".parquet"] or by_suffix[".tar"] or by_suffix["manifest"]
+            return self._tables(tables, folder) if tables else self.empty()
+        if self.role == "text" and tables:
+            logger.warning("%s has tables, so its %d .txt file(s) are not read.", folder, len(files))
+            return self._tables(tables, folder)
+
+        are_examples = self.role != "text" or "label" in self.required
+        paths = relative_to(folder, files)
+        splits = splits_of_files(paths, self.train_may_be_class, are_examples)
+        if not any(splits) and self.role != "text" and (self.split.name != ALL or self.required[1:]):
+            if split_tables := self._split_tables(by_suffix["manifest"] or tables):
+                return self._tables(split_tables, folder)
+            splits = splits_of_listed(paths, _lists_of_splits(by_suffix[".txt"], files))
+        elif not are_examples and self.split.name and self.split.name not in splits:
+            splits = splits_of_tables(paths, self.split.name)
+        rows, split = self.split.select(splits, folder, files.__getitem__)
+        files = [files[row] for row in rows]
+        return self._in(split)._examples(files, folder) if are_examples else self._in(split).lines(files, folder)
+
+    def _split_tables(self, tables: list[str]) -> list[str]:
+        """Those of the tables among recordings or images that say which split each file is in."""
+        stems = splits_among({Path(table).stem for table in tables}, train_may_be_class=False)
+        if stems:
+            return [table for table in tables if Path(table).stem in stems]
+        known = self.columns.known_names()
+        return [table for table in tables if suffix_of(table) in MANIFESTS and manifests.has_splits(Path(table), known)]
+
+    def _tables(self, files: list[str], folder: Path) -> Listing:
+        splits = splits_of_tables(relative_to(folder, files), self.split.name)
+        rows, split = self.split.select(splits, folder, files.__getitem__)
+        return self._in(split)._tables_of_one_split([files[row] for row in rows], folder)
+
+    def _tables_of_one_split(self, files: list[str], source: object) -> Listing:
+        if suffix_of(files[0]) == ".parquet":
+            return self.parquet(files, source)
+        if suffix_of(files[0]) == ".tar":
+            return self.webdataset(files, source)
+        return self.manifests(list(map(Path, files)), source)
+
+    def _examples(self, files: list[str], source: Path) -> Listing:
+        """One example a file. A transcript lies beside its recording, and a label is the name of a folder."""
+        split = self.split.confirm(source)
+        cells: dict[str, list[Any]] = {self.role: files}
+        skipped: Sequence[Skip] = []
+        if self.role == "audio":
+            cells["speaker"] = layouts.speakers(files)
+        if files and "label" in self.required:
+            cells["label"] = layouts.folder_labels(files, source)
+        texts: dict[str, Any] = {}
         if self.role == "text":
-            return self.text_folder(folder)
-        files = find_files(folder, self.suffixes)
-        for kinds in () if files else ({".parquet"}, {".tar"}, manifests.SUFFIXES - {".txt"}):
-            if tables := find_files(folder, kinds):
-                return self.tables(tables, folder)
-        if self.split.name:
-            raise UserError(f"{folder} has no folder for the split {self.split.name!r}")
-        return self.files(files, folder)
-
-    def tables(self, files: list[str], folder: Path) -> Listing:
-        files = self.split.shards(files, folder)
-        read = {".parquet": self.parquet, ".tar": self.webdataset}.get(Path(files[0]).suffix.lower())
-        return read(files, folder) if read else self.manifests(list(map(Path, files)))
-
-    def text_folder(self, folder: Path) -> Listing:
-        files, tables = find_files(folder, self.suffixes), find_files(folder, {".parquet"})
-        if tables := tables or find_files(folder, manifests.SUFFIXES - self.suffixes):
-            if files:
-                logger.warning("%s has tables, so its %d .txt file(s) are not read.", folder, len(files))
-            return self.tables(tables, folder)
-        if not files and (tables := find_files(folder, {".tar"})):
-            return self.tables(tables, folder)
-        if files and "label" not in self.required:
-            return self.lines(self.split.shards(files, folder, documents=True), folder)
-        cells = self.files(files, folder).cells | {"text": [read_text(Path(file)) for file in files]}
-        return Listing(cells, files.__getitem__)
-
-    def files(self, files: list[str], source: Path) -> Listing:
-        """A transcript lies beside its recording, and a label is the name of a folder."""
-        cells: dict[str, Any] = {self.role: files} | (
-            {"speaker": layouts.speakers(files)} if self.role == "audio" else {}
-        )
-        if files and "text" in self.required[1:]:
-            cells["text"] = layouts.transcripts(files)
-            if not any(cells["text"]):
+            texts, skipped = read_each(files)
+        elif files and "text" in self.required:
+            texts, skipped = layouts.transcripts(files)
+            if not any(texts.values()) and not skipped:
                 raise MissingColumn(
                     f"{source} has no transcripts; give a manifest, or add a metadata.csv with file_name and text "
                     "columns, or a .txt file beside each recording"
                 )
-        if files and "label" in self.required:
-            folders = [Path(file).absolute().parent.parts for file in files]
-            inner = {Path(*parts) for parts in folders} - {source.absolute()}
-            depth = len(Path(os.path.commonpath(inner)).parts) if inner else 0
-            cells["label"] = [parts[depth] if 0 < depth < len(parts) else None for parts in folders]
-            if not any(cells["label"]):
-                raise MissingColumn(
-                    f"{source} has no labels; give a table with a label column, or put the files in a folder for "
-                    "each class, of which there must be two or more"
-                )
-        return Listing(cells, lambda row: "")
+        if "text" in self.required:
+            rows = [row for row, file in enumerate(files) if file in texts]
+            cells = {role: [column[row] for row in rows] for role, column in cells.items()}
+            files = [files[row] for row in rows]
+            cells["text"] = [texts[file] for file in files]
+        place = files.__getitem__ if self.role == "text" else lambda row: ""
+        return Listing(cells, place, split=split, skipped=skipped)
 
-    def manifests(self, paths: list[Path]) -> Listing:
-        cells: dict[str, list[Any]] = {}
-        places: list[str] = []
-        for path in paths:
 
-            def resolve(names: Iterable[str], path: Path = path) -> dict[str, str]:
-                return self.columns.resolve(names, path, self.required, self.optional)
+def _is_metadata(path: Path) -> bool:
+    return path.stem.lower() == "metadata" and path.suffix.lower() in {".parquet", *manifests.SUFFIXES}
 
-            text = read_text(path)
-            fairseq = layouts.fairseq_manifest(path, text) if self.role == "audio" else None
-            table, lines = fairseq or manifests.read_manifest(path, text, self.columns.known_names(), resolve)
-            folders = self._folders(path, table.pop("root")[0] if fairseq else None)
-            if fairseq and "text" in self.required and "text" not in table:
-                raise MissingColumn(f"{path} is a fairseq manifest with no {path.stem}.wrd or .ltr of transcripts")
-            headers = resolve(table)
-            own = {role: table[name] for role, name in headers.items()}
-            if cells and own.keys() != cells.keys():
-                raise UserError(f"{path} has other columns than {paths[0]}")
-            if self.role != "text":
-                own[self.role] = [locate(name, folders) for name in own[self.role]]
-            for role, column in own.items():
-                cells.setdefault(role, []).extend(column)
-            places += [f"{path.name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
-        return Listing(cells, places.__getitem__, headers=headers)
+
+def _may_hold_data(path: Path) -> bool:
+    if not path.is_dir() or path.name == "__MACOSX":
+        return False
+    return not os.path.exists(path / "run.json") or not is_run_folder(os.listdir(path))
+
+
+def _lists_of_splits(texts: list[str], files: list[str]) -> dict[str, list[str]]:
+    """The lines of each of `texts` that is named for a split, and is not the transcript of one of `files`."""
+    named = [text for text in texts if kind_of(os.path.basename(text))]
+    recordings = {os.path.splitext(file)[0] for file in files} if named else set()
+    lists = defaultdict(list)
+    for path, text in read_each([text for text in named if os.path.splitext(text)[0] not in recordings])[0].items():
+        lists[Path(path).stem] += text.splitlines()
+    return lists

@@ -1,16 +1,23 @@
 """The inputs that the words of a `predict` command stand for."""
 
+import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..data import manifests
 from ..data.columns import Columns
-from ..data.listing import find_files
 from ..data.loading import PLURALS, load_corpus, suffixes
-from ..errors import UserError
+from ..data.paths import find_files, suffix_of
+from ..data.splits import ALL
+from ..errors import BadInput, UserError
+from ..files import read_text
+
+logger = logging.getLogger(__name__)
+Origin = dict[str, str]
+OnError = Callable[[str], None]
 
 _TEXT_SUFFIX = re.compile(r"\w\.(txt|text|csv|tsv|jsonl?|parquet|md|rtf|docx?|xlsx?|odt|pdf|srt|vtt|lab|gz)$", re.I)
 _ANY_SUFFIX = re.compile(r"\w\.[A-Za-z][A-Za-z0-9]{1,4}$")
@@ -41,26 +48,56 @@ def _looks_like_path(word: str) -> bool:
     return "/" in word or "\\" in word or bool(_ANY_SUFFIX.search(word))
 
 
-def find_inputs(words: Sequence[str], modality: str, columns: Columns) -> tuple[list[dict[str, str]], list[Any]]:
-    """Where each input to predict comes from, and the input. A text may be given itself, or in a file."""
-    origins, sources = [], []
+def find_inputs(
+    words: Sequence[str], modality: str, columns: Columns, on_error: OnError = logger.warning
+) -> tuple[list[Origin], list[Any]]:
+    """Where each input to predict comes from, and the input. A text may be given itself, or in a file.
+
+    `on_error` is told of each file or folder that cannot be read while others can.
+    """
+    found: list[tuple[Origin, Any]] = []
+    errors: list[str] = []
     for word in words:
+        if modality == "text" and is_typed_text(word):
+            found.append(({"input": word}, word))
+            continue
         if not os.path.exists(word):
-            if modality != "text" or re.fullmatch(r"\S+\.(txt|csv|tsv|jsonl|parquet)", word, re.IGNORECASE):
-                raise UserError(f"{word} does not exist")
-            origins.append({"input": word})
-            sources.append(word)
-        elif modality == "text":
-            for file in find_files(Path(word), manifests.SUFFIXES) if os.path.isdir(word) else [word]:
-                corpus = load_corpus(file, modality="text", columns=columns).account(1)
-                origins += [{"file": file, "row": item.name} for item in corpus.items]
-                sources += map(corpus.input, corpus.items)
-        else:
-            files = find_files(Path(word), suffixes(modality)) if os.path.isdir(word) else [str(Path(word))]
-            if not files:
-                raise UserError(f"{word} holds no {PLURALS[modality]}")
-            origins += [{"file": file} for file in files]
-            sources += files
-    if not sources:
-        raise UserError(f"there is no text in {', '.join(words)}")
-    return origins, sources
+            raise UserError(f"{word} does not exist")
+        is_folder = os.path.isdir(word)
+        files = _files_in(word, modality, errors.append) if is_folder else [str(Path(word))]
+        if modality != "text":
+            found += [({"file": file}, file) for file in files]
+            continue
+        for file in files:
+            try:
+                found += _texts(file, columns, is_folder)
+            except (UserError, OSError) as error:
+                errors.append(str(error))
+    if not found:
+        raise UserError(errors[0] if errors else f"there is no text in {', '.join(words)}")
+    for message in errors:
+        on_error(message)
+    return [origin for origin, _ in found], [source for _, source in found]
+
+
+def _files_in(folder: str, modality: str, on_error: OnError) -> list[str]:
+    wanted = {".parquet", *manifests.SUFFIXES} if modality == "text" else suffixes(modality)
+    files, unreadable = find_files(Path(folder), wanted)
+    for name, reason in unreadable:
+        on_error(f"{name}: {reason}")
+    if not files and not unreadable:
+        raise UserError(f"{folder} holds no {PLURALS[modality]}")
+    return files
+
+
+def _texts(file: str, columns: Columns, is_in_folder: bool) -> Iterator[tuple[Origin, Any]]:
+    """In a folder, a `.txt` file is one document, as in training. Any other file has a text in each row or line."""
+    if is_in_folder and suffix_of(file) == ".txt":
+        text = read_text(file)
+        if not text.strip():
+            raise BadInput(f"{file}: no text")
+        yield {"file": file}, text
+        return
+    corpus = load_corpus(file, modality="text", columns=columns, split=ALL).account(1)
+    for item in corpus.items:
+        yield {"file": file, "row": item.name}, corpus.input(item)

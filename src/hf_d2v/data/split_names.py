@@ -1,0 +1,185 @@
+"""Which names of folders, files and columns mean a split: training, validation or test data."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+
+from .columns import plain
+
+TRAIN = "train"
+KINDS = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["validation", "valid", "val", "dev", "devel", "development", "eval", "evaluation"], "validation"),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout"], "test"),
+}
+# Words that leave a split's name unmistakable, as in `test set` or `train data (copy)`.
+_FILLERS = {"set", "data", "dataset", "split", "list", "of", "copy", "clean", "other"}
+_SPLIT_COLUMNS = ["split", "splits", "data_split", "split_name", "subset", "set", "partition", "usage", "fold"]
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_MAY_BE_SPLIT = re.compile("train|val|dev|test|ldout")
+
+
+def _words(name: str) -> list[str]:
+    """`TestSet2`, `testset` and `test_set` all start with the word `test`."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    stems = [word.removesuffix("set").removesuffix("data") for word in words]
+    return [stem if stem in KINDS else word for word, stem in zip(words, stems, strict=True)]
+
+
+def kind_of(name: str) -> str | None:
+    """Which of "train", "validation" and "test" a split of this name is, if any. Its last such word decides."""
+    if not _MAY_BE_SPLIT.search(name.lower()):  # a quick way out, since each of a million files may be asked about
+        return None
+    kinds = [KINDS[word] for word in _words(name) if word in KINDS]
+    return kinds[-1] if kinds else None
+
+
+def is_held_out(name: str) -> bool:
+    return kind_of(name) not in (None, TRAIN)
+
+
+def is_unmistakable(name: str) -> bool:
+    """True of `test`, `Test set (1)` and `dev-clean`, and not of `test_tube`."""
+    words = [word for word in _words(re.split(r"[-.]", name)[0]) if word not in _FILLERS]
+    return len(words) == 1 and words[0] in KINDS
+
+
+def splits_among(names: Collection[str], train_may_be_class: bool = True) -> set[str]:
+    """Those of the names side by side in one folder that are splits.
+
+    `seg_train` is one beside `seg_test`, but `bullet_train` and `test_tube` are classes, as is `train` beside `bus`.
+    """
+    kinds = {name: kind for name in names if (kind := kind_of(name))}
+    if len(kinds) > max(1, len(names) // 2) and len(set(kinds.values())) > 1:
+        return set(kinds)
+
+    kinds_by_rest = defaultdict(set)
+    for name, kind in kinds.items():
+        kinds_by_rest[_rest(name)].add(kind)
+    found = {name for name in kinds if is_unmistakable(name) or len(kinds_by_rest[_rest(name)]) > 1}
+    if any(map(is_held_out, found)):
+        # Beside a held-out split, a name such as `train_audio` is the training split.
+        return found if TRAIN in map(kind_of, found) else found | {name for name in kinds if kinds[name] == TRAIN}
+    return set() if train_may_be_class and len(found) < len(names) else found
+
+
+def _rest(name: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(name) if word not in KINDS)
+
+
+def _deciding(names: Iterable[str]) -> str:
+    """Of the splits along one path, a held-out one wins."""
+    found = [name for name in names if name]
+    return next(filter(is_held_out, found), found[0] if found else "")
+
+
+def _stem(file: str) -> str:
+    return os.path.splitext(file)[0]
+
+
+def _shard_split(stem: str) -> str:
+    """`test` for `wiki.test-00001`, and `validation_matched` for `validation_matched_0`."""
+    for part in reversed(re.split(r"[-.]", stem)):
+        if kind_of(part):
+            return re.sub(r"(_of|[\W\d_])+$", "", part)
+    return ""
+
+
+def splits_of_tables(paths: Sequence[str], wanted: str | None) -> list[str]:
+    """The split of each table or shard, or "". Any such word in its path counts, and so does the name `wanted`."""
+
+    def split_of(path: str) -> str:
+        *folders, stem = _stem(path).split("/")
+        found = _deciding(map(_shard_split, [*folders, stem]))
+        if wanted == stem:
+            return stem
+        parts = [*folders, *re.split(r"[-.]", stem), *re.split(r"[-._ ]", stem), re.sub(r"(_of|[-_\d])+$", "", stem)]
+        if wanted and wanted in parts and (kind_of(wanted) == kind_of(found) or not is_held_out(found)):
+            # `validation` must not join `validation_matched` with `validation_mismatched`.
+            return found if is_held_out(found) and wanted in KINDS else wanted
+        return found
+
+    return list(map(split_of, paths))
+
+
+def splits_of_files(paths: Sequence[str], train_may_be_class: bool, are_examples: bool = True) -> list[str]:
+    """The split of each file, or "", by the names of its folders or else its own. Paths are relative, with slashes.
+
+    Files that `are_examples` are named freely, so their names count only where most in a folder name a split.
+    """
+    files_in, folders_in = defaultdict(list), defaultdict(set)
+    for path in paths:
+        folder, _, file = path.rpartition("/")
+        files_in[folder].append(file)
+    for folder in files_in:
+        while folder:
+            folder, _, name = folder.rpartition("/")
+            folders_in[folder].add(name)
+
+    split_folders = {folder: splits_among(names, train_may_be_class) for folder, names in folders_in.items()}
+
+    @cache
+    def of_folder(folder: str) -> str:
+        if not folder:
+            return ""
+        parent, _, name = folder.rpartition("/")
+        return _deciding([of_folder(parent), name if name in split_folders[parent] else ""])
+
+    named = _named_examples if are_examples else _named_documents
+    split_files = {folder: named(files) for folder, files in files_in.items()}
+    splits = []
+    for path in paths:
+        folder, _, file = path.rpartition("/")
+        own = split_files[folder].get(file)
+        splits.append(_deciding([of_folder(folder), own]) if own else of_folder(folder))
+    return splits
+
+
+def _named_examples(files: Sequence[str]) -> dict[str, str]:
+    kinds = {file: kind for file in files if (kind := kind_of(file))}
+    return kinds if 2 * len(kinds) > len(files) and len(set(kinds.values())) > 1 else {}
+
+
+def _named_documents(files: Sequence[str]) -> dict[str, str]:
+    splits = splits_among(set(map(_stem, files)), train_may_be_class=False)
+    return {file: _shard_split(_stem(file)) for file in files if _stem(file) in splits}
+
+
+def splits_of_listed(files: Sequence[str], lists: Mapping[str, Iterable[str]]) -> list[str]:
+    """The split of each file by `lists` of paths, such as Speech Commands' `testing_list.txt`, keyed by their names.
+
+    A line may leave out the first folders and the suffix. With no list of training files, those are all the rest.
+    """
+    listed_in = defaultdict(list)
+    for name, lines in lists.items():
+        for line in filter(str.strip, lines):
+            for path in {line.strip(), re.split(r"[\s,;|]", line.strip())[0]}:
+                listed_in[_stem(path.replace("\\", "/").removeprefix("./"))].append(name)
+
+    def split_of(file: str) -> str:
+        parts = _stem(file).split("/")
+        tails = ("/".join(parts[first:]) for first in range(len(parts)))
+        return _deciding(name for tail in tails for name in listed_in.get(tail, ()))
+
+    splits = list(map(split_of, files))
+    counts = Counter(filter(None, splits))
+    if counts and TRAIN not in map(kind_of, counts):
+        return [split or TRAIN for split in splits]
+    return splits
+
+
+def split_columns(headers: Iterable[str]) -> list[str]:
+    """The columns that may say which split a row is in, the likeliest first."""
+    found = [header for header in headers if plain(header) in _SPLIT_COLUMNS]
+    return sorted(found, key=lambda header: _SPLIT_COLUMNS.index(plain(header)))
+
+
+def splits_in_columns(table: Mapping[str, Sequence[object]]) -> list[str] | None:
+    """The split of each row, or "", by a column called `split`, or by one such as `subset` that names splits."""
+    for header in split_columns(table):
+        names = ["" if cell is None else str(cell).strip() for cell in table[header]]
+        if (plain(header) == "split" and any(names)) or splits_among(set(names) - {""}):
+            return names
+    return None

@@ -1,0 +1,136 @@
+"""Lists the rows of tables that are read into memory: CSV, TSV, JSON and fairseq manifests."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import MissingColumn, UserError
+from ..files import read_text
+from . import layouts, manifests
+from .arrow_columns import file_cell
+from .columns import Columns
+from .listing import Listing
+from .manifests import Table
+from .paths import SAMPLE, Locator
+from .split_names import TRAIN, kind_of, splits_in_columns, splits_of_files
+from .splits import Split
+
+TIMES = ("start", "end", "duration")
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """What is wanted of a source. The first `required` role is the model's input; `suffixes` are its files'."""
+
+    required: Sequence[str]
+    optional: Sequence[str]
+    suffixes: set[str]
+    split: Split
+    columns: Columns
+    dataset_config: str | None = None
+    dataset_revision: str | None = None
+    data_dir: str | None = None
+    streaming: bool = False
+
+    @property
+    def role(self) -> str:
+        return self.required[0]
+
+    @property
+    def train_may_be_class(self) -> bool:
+        """Whether to read a folder called `train` among others that are no splits. Scoring needs a reason to."""
+        return self.split.kind == TRAIN or "label" in self.required
+
+    def headers(self, names: Iterable[str], source: object) -> dict[str, str]:
+        return self.columns.resolve(names, source, self.required, self.optional)
+
+    def table_listing(self, cells: dict[str, Any], place: Callable[[int], str], **fields: Any) -> Listing:
+        options = frozenset(["columns"] if self.role == "text" else ["columns", "data_dir"])
+        return Listing(cells, place, start_is_named=self.columns.start is not None, options_read=options, **fields)
+
+    def folders(self, table: Path | None, root: str | None = None) -> list[str]:
+        """Where the paths in a table may count from. Common Voice has its files in `clips`."""
+        if self.role == "text":
+            return []
+        if self.data_dir:
+            return [os.path.expanduser(self.data_dir)]
+        if table is None:
+            return [""]
+        folders = [table.parent, table.with_suffix(""), table.parent / "clips"]
+        if root:
+            folders = [table.parent / root, Path(root), *folders]
+        return ["" if folder == Path() else str(folder) for folder in folders]
+
+    def row_splits(self, table: Mapping[str, Sequence[Any]], files: Sequence[Any]) -> list[str] | None:
+        """Each row's split, by a column that names it or else by the folders of `files`."""
+        splits = splits_in_columns(table)
+        if splits is not None or self.role == "text" or not all(isinstance(file, str | None) for file in files):
+            return splits
+        paths = [(file or "").replace("\\", "/") for file in files]
+        shared = os.path.commonprefix([path for path in paths if path]).rpartition("/")[0]
+        if shared:  # all in one folder, which is the table's choice however that is called
+            paths = [path[len(shared) + 1 :] for path in paths]
+        return splits_of_files(paths, self.train_may_be_class) if paths else None
+
+    def manifests(self, paths: Sequence[Path], source: object) -> Listing:
+        cells: dict[str, list[Any]] = {}
+        first_headers: dict[str, str] = {}
+        origins: list[tuple[Table, int]] = []
+        places: list[str] = []
+        splits: list[str] = []
+        for path in paths:
+            table, lines, root = self._read(path)
+            headers = self.headers(table, path)
+            first_headers = first_headers or headers
+            if headers.keys() != first_headers.keys() or any(headers.get(x) != first_headers.get(x) for x in TIMES):
+                raise UserError(f"{path} has other columns than {paths[0]}")
+            names = list(map(file_cell, table[headers[self.role]]))
+            own = {role: table[header] for role, header in headers.items()}
+            own[self.role] = names if self.role == "text" else self._located(names, path, root)
+            for role, column in own.items():
+                cells.setdefault(role, []).extend(column)
+            # A table that is named for a split may take its files from anywhere.
+            splits += self.row_splits(table, () if kind_of(path.stem) else names) or [""] * len(lines)
+            origins += [(table, row) for row in range(len(lines))]
+            places += [f"{path.name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
+
+        rows, split = self.split.select(splits, source, places.__getitem__)
+
+        def whole_row(row: int) -> dict[str, Any]:
+            table, index = origins[rows[row]]
+            return {header: column[index] for header, column in table.items()}
+
+        return self.table_listing(
+            {role: [column[row] for row in rows] for role, column in cells.items()},
+            lambda row: places[rows[row]],
+            split=split.confirm(source),
+            headers=first_headers,
+            whole_row=whole_row,
+        )
+
+    def _read(self, path: Path) -> tuple[Table, list[int], str | None]:
+        """The columns, the line of each row, and the root folder if it is a fairseq manifest."""
+        text = read_text(path)
+        fairseq = layouts.fairseq_manifest(path, text) if self.role == "audio" else None
+        if fairseq is None:
+            known = self.columns.known_names()
+            return *manifests.read_manifest(path, text, known, lambda names: self.headers(names, path)), None
+        if "text" in self.required and "text" not in fairseq[0]:
+            raise MissingColumn(f"{path} is a fairseq manifest with no {path.stem}.wrd or .ltr of transcripts")
+        return fairseq
+
+    def _located(self, names: list[Any], table: Path, root: str | None) -> list[Any]:
+        folders = self.folders(table, root)
+        sample = [name for name in names[:SAMPLE] if isinstance(name, str) and name]
+        own_folder = os.path.abspath(table.parent)
+        if not self.data_dir and all(Path(os.path.abspath(name)).is_relative_to(own_folder) for name in sample):
+            folders.append("")  # `data/train.csv` may list `data/clips/1.wav`
+        files = list(map(Locator.for_table(names, folders), names))
+        if sample and not any(os.path.exists(file) for file in files if isinstance(file, str)):
+            raise UserError(
+                f"none of the files that {table} lists exists, such as {Locator(folders[0])(sample[0])}; name the "
+                "folder that its paths count from with --data_dir"
+            )
+        return files
