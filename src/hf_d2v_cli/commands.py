@@ -116,7 +116,7 @@ def predict(arguments: Namespace) -> None:
     timed = arguments.timestamps or bool(arguments.format)
     _refuse_unused_by_predict(arguments, predictor, timed)
     failures: list[str] = []
-    origins, sources = find_inputs(arguments.inputs, predictor.config.modality, Columns.of(arguments))
+    origins, sources = find_inputs(arguments.inputs, predictor.config.modality, Columns.of(arguments), failures.append)
     if arguments.format and (len(sources) > 1 or not predictor.recognises):
         raise UserError("--format writes the subtitles of one recording, and needs a recogniser")
     names = [", ".join(origin.values()) for origin in origins]

@@ -126,3 +126,74 @@ def test_split_folders_are_not_classes(splits, tmp_path):
         for name in ("bullet_train", "test_tube", "cat", "dog"):
             write_clip(tmp_path / split / name / "a.wav")
     assert read(tmp_path, modality="audio")[2] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "cells", [["01", "1"], ["TRUE", "1", "0"], ["Sci/Tech", "sci/tech"], ["dog bark", "dog_bark"], ["1", "１", "x"]]
+)
+def test_two_spellings_never_become_two_classes(cells):
+    with pytest.raises(hf_d2v.UserError, match="spell them alike"):
+        read(rows(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([0, 1, 2, -1], (SINGLE, ["0", "1", "2"], [0, 1, 2])),
+        (["pos", "-1", "neg"], (SINGLE, ["neg", "pos"], [1, 0])),
+        ([-1, 1], (SINGLE, ["-1", "1"], [0, 1])),
+        ([-2, -1, 0, 2], (SINGLE, ["-2", "-1", "0", "2"], [0, 1, 2, 3])),
+        (["0", "#N/A", "1", "NaN"], (SINGLE, ["0", "1"], [0, 1])),
+        (["10 000", "2", "3E+00"], (SINGLE, ["2", "3", "10000"], [2, 0, 1])),
+        (["1\u00a0250.5", "2,000", "0.5"], (REGRESSION, ["score"], [[1250.5], [2000], [0.5]])),
+        (["1.125", "2.375"], (REGRESSION, ["score"], [[1.125], [2.375]])),
+        (["wren", "owl", "wren owl"], (MULTI, ["owl", "wren"], [[0, 1], [1, 0], [1, 1]])),
+        (
+            ["wolf", "spider", "wolf spider", "sea lion"],
+            (SINGLE, ["sea lion", "spider", "wolf", "wolf spider"], [2, 1, 3, 0]),
+        ),
+    ],
+)
+def test_marks_for_no_label_and_spaces_in_labels(cells, expected):
+    assert read(rows(cells)) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem", "settled"),
+    [
+        ([-1, 0, 1], SINGLE, [0, 1, 2]),
+        (["12 345", "2"], REGRESSION, [[12345], [2]]),
+        (["12 345", "12"], MULTI, [[1, 1], [1, 0]]),
+        (["1.250", "2,5"], REGRESSION, [[1250], [2.5]]),
+        (["1,250", "2,5"], REGRESSION, [[1.25], [2.5]]),
+    ],
+)
+def test_the_problem_type_settles_what_is_ambiguous(cells, problem, settled):
+    with pytest.raises(hf_d2v.UserError, match="--problem_type"):
+        read(rows(cells))
+    assert read(rows(cells), problem)[2] == settled
+
+
+def test_a_comma_that_may_mark_thousands_or_decimals():
+    with pytest.raises(hf_d2v.UserError, match="row 0: the comma in '1,250'"):
+        read(rows(["1,250", "2"]), REGRESSION)
+
+
+def test_numbers_are_not_matched_to_names_by_their_order():
+    corpus = read_labels(hf_d2v.load_corpus(rows([0, 1]), modality="text", labelled=True), SINGLE)
+    with pytest.raises(hf_d2v.UserError, match="write the names of the classes"):
+        LabelSet(SINGLE, ["high", "low"]).require_known(corpus)
+    assert LabelSet(SINGLE, ["LABEL_0", "LABEL_1"]).id_of("1") == LabelSet(SINGLE, ["00", "01"]).id_of("1") == 1
+
+
+def test_new_labels_follow_the_known_ones():
+    known = LabelSet(SINGLE, ["dog", "cat"])
+    assert known.extended(LabelSet(SINGLE, ["ant", "Cat"])).names == ["dog", "cat", "ant"]
+    assert known.extended(LabelSet(SINGLE, ["red", "blue"])) is None
+
+
+def test_one_file_has_one_class(tmp_path):
+    write_clip(tmp_path / "a.wav")
+    (tmp_path / "t.csv").write_text("file,label\na.wav,dog\na.wav,cat")
+    with pytest.raises(hf_d2v.UserError, match="gives one file different labels"):
+        read(tmp_path / "t.csv", modality="audio")

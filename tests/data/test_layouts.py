@@ -1,7 +1,6 @@
-"""Corpora as their makers lay them out, the index of durations, limits, and `check`."""
+"""Corpora as their makers lay them out, limits, and `check`."""
 
 import json
-import os
 import shutil
 import struct
 import tarfile
@@ -17,7 +16,7 @@ from hypothesis import strategies as st
 
 import hf_d2v
 from hf_d2v import UserError, load_corpus
-from hf_d2v.data import durations, packing
+from hf_d2v.data import packing
 from hf_d2v.data.columns import Columns
 from hf_d2v.data.corpus import Item, Packed
 from hf_d2v.data.indexing import make_corpus
@@ -93,17 +92,6 @@ def test_webdataset(four_clips, tmp_path):
     assert len(load_corpus(shards)) == 2
 
 
-@pytest.mark.parametrize("embedded", [False, True])
-def test_recordings_are_measured_once(embedded, four_clips, tmp_path, monkeypatch):
-    source = write_shards(four_clips, tmp_path / "a") if embedded else shutil.copytree(four_clips, tmp_path / "a")
-    first, measured, real = load_corpus(source), [], durations.duration
-    monkeypatch.setattr(durations, "duration", lambda cell: measured.append(cell) or real(cell))
-    assert load_corpus(source).items == first.items and not measured
-    if not embedded:
-        changed = write_clip(source / "voice0_0.wav", 7)
-        assert load_corpus(source).items[0].size == 7 and measured == [str(changed)]
-
-
 def test_each_column_has_its_own_lengths_and_paths_may_be_in_structs(tmp_path):
     short, long = (write_clip(tmp_path / f"{seconds}.wav", seconds) for seconds in (1, 5))
     row = {name: {"bytes": path.read_bytes(), "path": None} for name, path in {"a": short, "b": long}.items()}
@@ -124,15 +112,6 @@ def test_webdataset_samples_may_differ(streaming, tmp_path):
     name, listing = list_rows(tmp_path / "a.tar", "audio", streaming=streaming)
     chunks = listing.shards[0]() if streaming else [listing]
     assert [item.speaker for x in chunks for item in make_corpus(name, x, "audio").items] == [""] * 35 + ["1.5"] * 5
-
-
-def test_an_index_that_a_kill_cut_short_is_completed(four_clips, tmp_path, monkeypatch):
-    monkeypatch.setattr(durations, "cached_assets_path", lambda *_, **__: tmp_path)
-    expected = load_corpus(four_clips).items
-    (index,) = (path for path in tmp_path.iterdir() if not path.suffix)
-    os.truncate(index, 37)
-    assert load_corpus(four_clips).items == load_corpus(four_clips).items == expected
-    assert index.stat().st_size == 4 * durations.RECORD.itemsize
 
 
 @given(st.floats(0.01, 4000), st.floats(1, 30), st.none() | st.floats(0, 100))

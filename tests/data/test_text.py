@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import hf_d2v
 from hf_d2v.data.loading import list_rows
-from hf_d2v.data.packing import chunks, pack
+from hf_d2v.data.packing import chunks, pack, shortened
 from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
 
 TOKENIZER = train_tokenizer([["the cat sat on the mat"] * 3], 280)
@@ -48,7 +48,7 @@ def test_text_as_people_save_it(name, content, tmp_path):
     assert texts(tmp_path / name) == ["one, two", "NA"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
 def test_another_encoding_is_named(encoding, tmp_path):
     (tmp_path / "a.txt").write_text("café\n", encoding)
     with pytest.raises(hf_d2v.UserError, match="not UTF-8"):
@@ -68,3 +68,11 @@ def test_glue_pairs_are_found(names):
     rows = datasets.Dataset.from_dict({names[1]: ["second", "x"], names[0]: ["first", " "], "label": [1, 0]})
     corpus = hf_d2v.load_corpus(rows, modality="text", labelled=True)
     assert list(map(corpus.input, corpus.items)) == [("first", "second")] and corpus.skipped == [("row 1", "no text")]
+
+
+@given(st.lists(st.sampled_from(["the ", "cat", " ", "mat ", "猫", " " * 70]), max_size=200), st.integers(3, 6))
+def test_a_long_text_is_cut_before_it_is_tokenised(words, limit):
+    text = "".join(words) + "the cat " * 500
+    part = shortened(text, TOKENIZER, limit)
+    assert len(part) < len(text) or text.count(" " * 70) > 5
+    assert TOKENIZER(part, truncation=True, max_length=limit) == TOKENIZER(text, truncation=True, max_length=limit)

@@ -108,7 +108,7 @@ class ArrowReader(TableReader):
         _refuse_transform(dataset, source)
         headers = self.headers(dataset.column_names, source)
         splits = self._dataset_splits(dataset, headers[self.role], table)
-        rows, split = self.split.select(splits or [], source, "row {}".format)
+        rows, split = self.split.select(splits, source, "row {}".format)
         numbers: Sequence[int] = range(len(dataset))
         if splits and len(rows) < len(dataset):
             dataset, numbers = dataset.select(rows, keep_in_memory=True), rows
@@ -128,12 +128,11 @@ class ArrowReader(TableReader):
             whole_row=lambda row: others[row].to_pylist()[0] if others.column_names else {},
         )
 
-    def _dataset_splits(self, dataset: Any, input_column: str, table: Path | None) -> list[str] | None:
+    def _dataset_splits(self, dataset: Any, input_column: str, table: Path | None) -> list[str]:
         columns = {header: values(dataset, header) for header in split_columns(dataset.column_names)}
         has_paths = self.role != "text" and "string" in str(getattr(dataset.features[input_column], "dtype", ""))
-        # A file that is named for a split, or a data set made in Python, may take its files from anywhere.
-        by_paths = has_paths and table is not None and self.split.current is None
-        return self.row_splits(columns, values(dataset, input_column) if by_paths else ())
+        by_paths = has_paths and self.split.current is None
+        return self.row_splits(columns, values(dataset, input_column) if by_paths else (), table)
 
     def _of_rows(self, rows: list[Row], place: Callable[[int], str], table: Path | None) -> Listing:
         columns = manifests.as_table(rows)

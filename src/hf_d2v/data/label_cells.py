@@ -10,9 +10,10 @@ from typing import Any
 from ..errors import UserError
 from ..models.classification import MULTI, REGRESSION, SINGLE
 from .corpus import Corpus, Item
+from .label_numbers import NUMBER, is_missing_number, plain_numbers
 
 Label = dict[str, float]  # the weight of each class that a row has; in regression, the value of each output
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+NO_LABEL = "-1"  # as the Hub marks the rows whose class is withheld
 
 
 def _word(value: Any) -> str:
@@ -43,7 +44,7 @@ def words_of(cell: Any, problem: str, separator: str = "[,;|]", known: Sequence[
     if isinstance(cell, str) and problem == MULTI:
         whole = "".join(rf"\s*{re.escape(name)}(?=\s*(?:{separator}|$))|" for name in known if name in cell)
         return _listed(re.findall(rf"{whole}(?:(?!{separator}).)+", cell, re.DOTALL)) or []
-    return _listed([cell.replace(",", ".") if isinstance(cell, str) and problem == REGRESSION else cell]) or []
+    return _listed([cell]) or []
 
 
 def _separator(cells: list[Any]) -> str:
@@ -51,8 +52,12 @@ def _separator(cells: list[Any]) -> str:
     texts = {cell.strip() for cell in cells if isinstance(cell, str)}
     if any(";" in text or "|" in text for text in texts):
         return "[;|]"
-    spaced = any(len(parts := text.split()) > 1 and texts.issuperset(parts) for text in texts)
-    return r"\s" if spaced and not any("," in text for text in texts) else ","
+    return r"\s" if _spaced_tags(texts) and not any("," in text for text in texts) else ","
+
+
+def _spaced_tags(texts: set[str]) -> set[str]:
+    """Those of several words, of which each also stands alone."""
+    return {text for text in texts if len(text.split()) > 1 and texts.issuperset(text.split())}
 
 
 def _are_vectors(rows: list[list[str]]) -> bool:
@@ -69,6 +74,12 @@ def infer_problem(corpus: Corpus) -> str:
     cells = [item.label for item in corpus.items]
     if corpus.classes:
         return MULTI if any(isinstance(cell, list) and len(cell) != 1 for cell in cells) else SINGLE
+    cells, doubtful = plain_numbers(cells, are_numbers=False)
+    if doubtful:
+        other = "two tags" if re.search("[ ,]", doubtful[0]) else "a class in the thousands"
+        raise UserError(
+            f"the label {doubtful[0]!r} of {corpus.source} may be a number or {other}; say which with --problem_type"
+        )
     if any(_listed(cell) is not None for cell in cells):
         rows = [words_of(cell, MULTI) for cell in cells]
         if any(NUMBER.fullmatch(word) and "." in word for row in rows for word in row):
@@ -85,22 +96,59 @@ def infer_problem(corpus: Corpus) -> str:
     numbers = [word for word in words if NUMBER.fullmatch(word)]
     if 2 * len(numbers) > len(words) and not all(float(number).is_integer() for number in numbers):
         return REGRESSION
+    if words == {NO_LABEL, "0", "1"}:
+        raise UserError(
+            f"the label -1 of {corpus.source} may be a class, or mean that a row has none; add --problem_type {SINGLE} "
+            "if it is a class, and otherwise empty those cells"
+        )
     # A name may hold a comma and a space, but not if what they join are labels elsewhere.
     joined = (word for word in words if len(words_of(word, MULTI)) > 1)
-    return (
-        MULTI if any(re.search(r",\S", word) or words.issuperset(words_of(word, MULTI)) for word in joined) else SINGLE
-    )
+    if any(re.search(r",\S", word) or words.issuperset(words_of(word, MULTI)) for word in joined):
+        return MULTI
+    # Among many names of several words, the odd `wolf spider` is one class.
+    spaced = [word for word in words if len(word.split()) > 1]
+    return MULTI if 2 * len(_spaced_tags(words)) > len(spaced) else SINGLE
+
+
+def _marks_of_no_label(words: set[str], known: Sequence[str]) -> set[str]:
+    """Those of a column's classes that stand for none: -1, unless it is on a scale around zero, and `NaN` among ids."""
+    missing = set(filter(is_missing_number, words))
+    others = words - missing - {NO_LABEL}
+    are_ids = bool(others) and all(map(NUMBER.fullmatch, others))
+    marks = missing if are_ids else set()
+    is_scale = are_ids and (min(map(float, others)) < 0 or max(map(float, others)) == 1)
+    if known or not is_scale:
+        marks.add(NO_LABEL)
+    return marks - set(known)
+
+
+def _rows_of_words(corpus: Corpus, problem: str, known: Sequence[str]) -> list[list[str]]:
+    cells = [item.label for item in corpus.items]
+    if corpus.classes:  # names that a data set declares are taken as they are
+        return [cell if isinstance(cell, list) else [] if cell is None else [cell] for cell in cells]
+
+    cells, doubtful = plain_numbers(cells, are_numbers=problem == REGRESSION)
+    if doubtful and problem == REGRESSION:
+        row = next(item.name for item in corpus.items if item.label == doubtful[0])
+        raise UserError(
+            f"{corpus.source}, {row}: the comma in {doubtful[0]!r} may mark decimals or thousands; write the numbers "
+            "with a decimal point and nothing between the thousands"
+        )
+    separator = _separator(cells)
+    with_separator = sorted((name for name in known if re.search(separator, name)), key=len, reverse=True)
+    rows = [words_of(cell, problem, separator, with_separator) for cell in cells]
+    if problem == REGRESSION:
+        return [[] if len(row) == 1 and is_missing_number(row[0]) else row for row in rows]
+    marks = _marks_of_no_label({word for row in rows for word in row}, known)
+    return [[word for word in row if word not in marks] for row in rows]
 
 
 def read_labels(corpus: Corpus, problem: str, known: Sequence[str] = ()) -> Corpus:
-    """Makes each item's label a `Label`. A row with none has no tags, or else is skipped."""
-    cells = [item.label for item in corpus.items]
-    if corpus.classes:  # names that a data set declares are taken as they are
-        rows = [cell if isinstance(cell, list) else [] if cell is None else [cell] for cell in cells]
-    else:
-        separator = _separator(cells)
-        with_separator = sorted((name for name in known if re.search(separator, name)), key=len, reverse=True)
-        rows = [words_of(cell, problem, separator, with_separator) for cell in cells]
+    """Makes each item's label a `Label`. A row with none has no tags, or else is skipped.
+
+    `known` are the classes of the model, if it has some already.
+    """
+    rows = _rows_of_words(corpus, problem, known)
     vectors = problem == REGRESSION or (not corpus.classes and _are_vectors(rows))
     width = max(map(len, rows), default=0)
 
@@ -114,15 +162,37 @@ def read_labels(corpus: Corpus, problem: str, known: Sequence[str] = ()) -> Corp
         return weights if weights or problem == MULTI else None
 
     items = [item._replace(label=label(item, words)) for item, words in zip(corpus.items, rows, strict=True)]
-    if problem == MULTI and isinstance(corpus.inputs, list) and corpus.noun != "text":
-        items = _merged(items, corpus.inputs)
+    if isinstance(corpus.inputs, list) and corpus.noun != "text":
+        if problem == MULTI:
+            items = _merged(items, corpus.inputs)
+        else:
+            _refuse_two_labels(items, corpus)
     read = replace(corpus, items=items, classes=[str(i) for i in range(width)] if vectors else corpus.classes)
     return read.without(lambda item: "no label" if item.label is None else None)
+
+
+def _example(item: Item, files: list[Any]) -> tuple[Any, ...]:
+    """What two rows share if they mean the same image, or the same part of a recording."""
+    return str(files[item.row]), item.start, item.size, item.channel
 
 
 def _merged(items: list[Item], files: list[Any]) -> list[Item]:
     """A table may have a row for each tag of a file."""
     first: dict[Any, Item] = {}
     for item in items:
-        first.setdefault((str(files[item.row]), item.start, item.size), item).label.update(item.label)
+        first.setdefault(_example(item, files), item).label.update(item.label)
     return list(first.values())
+
+
+def _refuse_two_labels(items: list[Item], corpus: Corpus) -> None:
+    first: dict[Any, Item] = {}
+    for item in items:
+        if item.label is None:
+            continue
+        other = first.setdefault(_example(item, corpus.inputs), item)
+        if other.label != item.label:
+            times = "name their times with --start_column and --end_column, " if corpus.noun == "clip" else ""
+            raise UserError(
+                f"{corpus.source} gives one file different labels ({other.name}; {item.name}); {times}keep one of "
+                f"the rows, or add --problem_type {MULTI}"
+            )

@@ -1,8 +1,10 @@
 """The classes of a head, and the targets that it learns."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +13,32 @@ import numpy as np
 from ..errors import UserError
 from ..models.classification import IGNORED, REGRESSION, SINGLE, problem_type
 from .corpus import Corpus, Item
-from .label_cells import NUMBER, words_of
+from .label_cells import words_of
+from .label_numbers import NUMBER
 
 MAX_LABELS = 100_000
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    """What is the same in two spellings of one label: `Sci/Tech` and `sci/tech`, `01` and `1`, `TRUE` and `1`."""
+    text = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    text = {"true": "1", "false": "0"}.get(text, text)
+    if NUMBER.fullmatch(text) and not re.search(r"e\d", text):  # `12e3` is more likely a code
+        return str(Decimal(text).normalize())
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", text)
+
+
+def _refuse_two_spellings(rows: dict[str, str], source: str) -> None:
+    """`rows` has a row for each name. Letter case does tell single letters apart, and ids such as `/m/09x0r`."""
+    spellings: dict[str, str] = {}
+    for name in sorted(rows):
+        if name.startswith("/") or (len(name) == 1 and name.isalpha()):
+            continue
+        other = spellings.setdefault(_folded(name), name)
+        if other != name:
+            raise UserError(
+                f"{source} has both {other!r} ({rows[other]}) and {name!r} ({rows[name]}); spell them alike"
+            )
 
 
 @dataclass(frozen=True)
@@ -40,12 +61,8 @@ class LabelSet:
             names = ids
         if not 1 + (problem == SINGLE) <= len(names) <= MAX_LABELS:
             raise UserError(f"{source} has {len(names):,} different labels; a classifier takes 2 to {MAX_LABELS:,}")
-        spellings: dict[str, str] = {}
-        for name in () if corpora[0].classes else names:
-            if len(name) > 1 and "/" not in name and (other := spellings.setdefault(_folded(name), name)) != name:
-                raise UserError(
-                    f"{source} has both {other!r} ({seen[other]}) and {name!r} ({seen[name]}); spell them alike"
-                )
+        if not corpora[0].classes:
+            _refuse_two_spellings(seen, source)
         return cls(problem, ["score"] if problem == REGRESSION and len(names) == 1 else names)
 
     def extended(self, found: "LabelSet") -> "LabelSet | None":
@@ -68,8 +85,9 @@ class LabelSet:
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        """By name, by name in any letter case and, unless numbers are names, by position."""
-        places = {} if any(map(NUMBER.fullmatch, self.names)) else {str(i): i for i in range(len(self.names))}
+        """By name in any spelling, and by position where the outputs have no names of their own."""
+        is_unnamed = self.problem == REGRESSION or all(name == f"LABEL_{i}" for i, name in enumerate(self.names))
+        places = {str(i): i for i in range(len(self.names))} if is_unnamed else {}
         exact = {name: i for i, name in enumerate(self.names)}
         return places | {_folded(name): i for name, i in exact.items()} | exact
 
@@ -80,10 +98,12 @@ class LabelSet:
         for item in corpus.items:
             for name in item.label:
                 if self.id_of(name) is None:
-                    known = ", ".join(self.names[:5]) + ", ..." * (len(self.names) > 5)
+                    known = ", ".join(self.names[:5] + (["..."] if self.names[5:] else []))
+                    is_id = name.isdecimal() and not any(map(NUMBER.fullmatch, self.names))
+                    fix = "write the names of the classes in place of numbers" if is_id else "mend or remove such rows"
                     raise UserError(
                         f"{corpus.source}, {item.name}: the label {name!r} is not among those trained on ({known}); "
-                        "mend or remove such rows"
+                        f"{fix}"
                     )
         return corpus
 

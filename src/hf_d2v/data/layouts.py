@@ -69,7 +69,7 @@ def folder_labels(files: list[str], source: Path) -> list[str | None]:
     """The name of each file's class: its folder at the first depth at which the files part ways."""
     folders = {folder: Path(folder).absolute().parts for folder in set(map(os.path.dirname, files))}
     inner = set(folders.values()) - {source.absolute().parts}
-    depth = len(os.path.commonprefix(list(inner)))
+    depth = len(Path(os.path.commonpath([Path(*parts) for parts in inner])).parts) if inner else 0
     if inner and all(len(parts) > depth + 1 and is_unmistakable(parts[depth]) for parts in inner):
         depth += 1  # several splits are read together
     labels = {folder: parts[depth] if 0 < depth < len(parts) else None for folder, parts in folders.items()}

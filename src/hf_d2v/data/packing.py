@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, UserError
 from ..files import cache_folder
+from ..locks import locked
 from .corpus import Corpus, Item
 
 CHUNK = 2000  # texts tokenised at once
@@ -81,7 +81,7 @@ def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: i
         for text in chain.from_iterable(chunks(*columns)):
             digest.update(text.encode() + b"\0")
         path = cache_folder("tokens") / (content := digest.hexdigest())
-        with FileLock(path.with_suffix(".lock")):
+        with locked(path.with_suffix(".lock")):
             if not path.exists():
                 count = -(-len(columns[0]) // CHUNK)
                 with path.with_suffix(".partial").open("wb") as file:

@@ -17,6 +17,7 @@ from .hub_datasets import Download, HubDataset
 from .listing import Listing
 from .paths import find_files, is_run_folder, relative_to, suffix_of
 from .split_names import (
+    is_held_out,
     is_unmistakable,
     kind_of,
     splits_among,
@@ -25,6 +26,7 @@ from .split_names import (
     splits_of_tables,
 )
 from .splits import ALL, Split
+from .table_sources import is_metadata
 from .text_files import read_each
 
 logger = logging.getLogger(__name__)
@@ -76,7 +78,7 @@ class Reader(ArrowReader):
         files = [file for file in download.files if suffix_of(file) != ".zip"]
         for archive in sorted(set(download.files) - set(files)):
             files += find_files(Path(datasets.DownloadManager().extract(archive)), self.suffixes | TABLES)[0]
-        if tables := [file for file in files if _is_metadata(Path(file))]:
+        if tables := [file for file in files if is_metadata(Path(file))]:
             return self._tables_of_one_split(tables, name)
         return self._examples([file for file in files if suffix_of(file) in self.suffixes], Path(download.root))
 
@@ -94,8 +96,12 @@ class Reader(ArrowReader):
 
     def folder(self, folder: Path) -> Listing:
         entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-        for table in filter(_is_metadata, entries):
-            return self.file(table)
+        for metadata in filter(is_metadata, entries):
+            # It may list everything, and the tables beside it each split's share.
+            tables = _named_for_splits([str(path) for path in entries if path.suffix.lower() in TABLES])
+            if self.split.name != ALL and any(is_held_out(Path(table).stem) for table in tables):
+                return self._tables(tables, folder)
+            return self.file(metadata)
         if self.role == "audio" and (folder / "clips").is_dir() and (folder / "train.tsv").exists():  # Common Voice
             name, split = self.split.choose([path.stem for path in entries if path.suffix == ".tsv"], folder)
             return self._in(split).manifests([folder / f"{name}.tsv"], folder)
@@ -157,9 +163,8 @@ class Reader(ArrowReader):
 
     def _split_tables(self, tables: list[str]) -> list[str]:
         """Those of the tables among recordings or images that say which split each file is in."""
-        stems = splits_among({Path(table).stem for table in tables}, train_may_be_class=False)
-        if stems:
-            return [table for table in tables if Path(table).stem in stems]
+        if named := _named_for_splits(tables):
+            return named
         known = self.columns.known_names()
         return [table for table in tables if suffix_of(table) in MANIFESTS and manifests.has_splits(Path(table), known)]
 
@@ -203,8 +208,9 @@ class Reader(ArrowReader):
         return Listing(cells, place, split=split, skipped=skipped)
 
 
-def _is_metadata(path: Path) -> bool:
-    return path.stem.lower() == "metadata" and path.suffix.lower() in {".parquet", *manifests.SUFFIXES}
+def _named_for_splits(tables: list[str]) -> list[str]:
+    stems = splits_among({Path(table).stem for table in tables}, train_may_be_class=False)
+    return [table for table in tables if Path(table).stem in stems]
 
 
 def _may_hold_data(path: Path) -> bool:

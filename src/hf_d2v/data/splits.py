@@ -106,8 +106,10 @@ class Split:
 
     def keeps(self, split: str) -> bool:
         """Whether a row of a stream, whose other rows are unknown, is of the wanted split."""
-        if self.name == ALL or split == self.name or kind_of(split) is None:
+        if self.name in (ALL, split):
             return True
+        if kind_of(split) is None:
+            return self.is_named or not self.name
         if self.current and is_held_out(self.current) and (self.is_named or not self.name):
             return is_held_out(split)
         return kind_of(split) == self.kind

@@ -20,6 +20,19 @@ from .splits import Split
 TIMES = ("start", "end", "duration")
 
 
+def is_metadata(path: Path) -> bool:
+    """Whether it is the table that describes all of its folder."""
+    return path.stem.lower() == "metadata" and path.suffix.lower() in {".parquet", *manifests.SUFFIXES}
+
+
+def _below_shared_folder(paths: list[str]) -> list[str]:
+    given = [path for path in paths if path]
+    shared = given[0][: given[0].rfind("/") + 1] if given else ""
+    while not all(path.startswith(shared) for path in given):
+        shared = shared[: shared.rfind("/", 0, -1) + 1]
+    return [path[len(shared) :] for path in paths]
+
+
 @dataclass(frozen=True)
 class TableReader:
     """What is wanted of a source. The first `required` role is the model's input; `suffixes` are its files'."""
@@ -63,16 +76,18 @@ class TableReader:
             folders = [table.parent / root, Path(root), *folders]
         return ["" if folder == Path() else str(folder) for folder in folders]
 
-    def row_splits(self, table: Mapping[str, Sequence[Any]], files: Sequence[Any]) -> list[str] | None:
-        """Each row's split, by a column that names it or else by the folders of `files`."""
+    def row_splits(self, table: Mapping[str, Sequence[Any]], files: Sequence[Any], path: Path | None) -> list[str]:
+        """Each row's split, by a column that names it or else by the folders of its file. Empty if neither does."""
         splits = splits_in_columns(table)
-        if splits is not None or self.role == "text" or not all(isinstance(file, str | None) for file in files):
+        if splits is not None:
             return splits
-        paths = [(file or "").replace("\\", "/") for file in files]
-        shared = os.path.commonprefix([path for path in paths if path]).rpartition("/")[0]
-        if shared:  # all in one folder, which is the table's choice however that is called
-            paths = [path[len(shared) + 1 :] for path in paths]
-        return splits_of_files(paths, self.train_may_be_class) if paths else None
+        # A table that is named for a split, or made in Python, may take its files from anywhere.
+        if self.role == "text" or path is None or kind_of(path.stem):
+            return []
+        names = [file.replace("\\", "/") if isinstance(file, str) else "" for file in files]
+        if not is_metadata(path) or any(map(os.path.isabs, names[:1])):
+            names = _below_shared_folder(names)  # which is the table's choice, whatever it is called
+        return splits_of_files(names, self.train_may_be_class)
 
     def manifests(self, paths: Sequence[Path], source: object) -> Listing:
         cells: dict[str, list[Any]] = {}
@@ -91,8 +106,7 @@ class TableReader:
             own[self.role] = names if self.role == "text" else self._located(names, path, root)
             for role, column in own.items():
                 cells.setdefault(role, []).extend(column)
-            # A table that is named for a split may take its files from anywhere.
-            splits += self.row_splits(table, () if kind_of(path.stem) else names) or [""] * len(lines)
+            splits += self.row_splits(table, names, path) or [""] * len(lines)
             origins += [(table, row) for row in range(len(lines))]
             places += [f"{path.name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
 

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 Origin = dict[str, str]
 OnError = Callable[[str], None]
 
+_MISSING_TEXT = "{} does not exist; if it is meant as a text, put it in a file and name that"
 _TEXT_SUFFIX = re.compile(r"\w\.(txt|text|csv|tsv|jsonl?|parquet|md|rtf|docx?|xlsx?|odt|pdf|srt|vtt|lab|gz)$", re.I)
 _ANY_SUFFIX = re.compile(r"\w\.[A-Za-z][A-Za-z0-9]{1,4}$")
 _PATH_START = re.compile(r"(\.{0,2}|~|[A-Za-z]:)[/\\]\S")
@@ -32,7 +33,7 @@ def is_typed_text(word: str) -> bool:
     if os.path.exists(word):
         return False
     if _looks_like_path(word):
-        raise UserError(f"{word} does not exist; if it is meant as a text, put it in a file and name that")
+        raise UserError(_MISSING_TEXT.format(word))
     return True
 
 
@@ -58,11 +59,12 @@ def find_inputs(
     found: list[tuple[Origin, Any]] = []
     errors: list[str] = []
     for word in words:
-        if modality == "text" and is_typed_text(word):
-            found.append(({"input": word}, word))
-            continue
         if not os.path.exists(word):
-            raise UserError(f"{word} does not exist")
+            if modality == "text" and not _looks_like_path(word):
+                found.append(({"input": word}, word))
+            else:
+                errors.append(_MISSING_TEXT.format(word) if modality == "text" else f"{word} does not exist")
+            continue
         is_folder = os.path.isdir(word)
         files = _files_in(word, modality, errors.append) if is_folder else [str(Path(word))]
         if modality != "text":

@@ -1,0 +1,174 @@
+"""In every layout, training gets no held-out row, and scoring gets no training row unless it is named."""
+
+import tarfile
+from pathlib import Path
+
+import datasets
+import pytest
+from helpers import write_clip
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_d2v import UserError, load_corpus
+from hf_d2v.data.loading import list_rows
+
+
+def lay_out(folder, clips=(), **texts):
+    for seed, name in enumerate(clips):
+        write_clip(folder / name, 0.1, seed=seed)
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def read(source, kind="train", **options):
+    """The stems of the recordings, or the texts."""
+    corpus = load_corpus(source, default_split=kind, **options)
+    inputs = map(corpus.input, corpus.items)
+    return sorted(inputs if corpus.noun == "text" else (Path(file).stem for file in inputs))
+
+
+FLAT = ["clips/a.wav", "clips/b.wav", "clips/x.wav"]
+PARTED = ["train/a.wav", "train/b.wav", "test/x.wav"]
+TABLES = {"train.csv": "file\nclips/a.wav\nclips/b.wav", "test.csv": "file\nclips/x.wav"}
+
+
+@pytest.mark.parametrize(
+    ("clips", "texts"),
+    [
+        (PARTED, {"metadata.csv": "file_name\ntrain/a.wav\ntest\\x.wav\ntrain/b.wav"}),
+        (FLAT, {"metadata.csv": "file,Split\nclips/a.wav,train\nclips/b.wav,Train \nclips/x.wav,TEST"}),
+        (FLAT, {"index.csv": "file;subset\nclips/a.wav;training\nclips/b.wav;training\nclips/x.wav;testing"}),
+        (FLAT, TABLES),
+        (FLAT, TABLES | {"metadata.csv": "file\nclips/a.wav\nclips/b.wav\nclips/x.wav"}),
+        (FLAT, {"testing_list.txt": "clips/x.wav\n"}),
+        (FLAT, {"meta/train.txt": "a\nb\n", "meta/test.txt": "x\n"}),
+        (["en/train/a.wav", "fr/train/b.wav", "fr/test/x.wav"], {}),
+        (["TrainSet/a.wav", "TrainSet/b.wav", "testset/x.wav"], {}),
+        (["train2017/a.wav", "train2017/b.wav", "test2017/x.wav", "annotations/y.wav", "extra/y.wav"], {}),
+        (["my train data/a.wav", "my train data/b.wav", "my test data/x.wav", "p/y.wav", "q/y.wav"], {}),
+    ],
+)
+def test_recordings_of_two_splits_stay_apart(clips, texts, tmp_path):
+    lay_out(tmp_path, clips, **texts)
+    assert read(tmp_path) == ["a", "b"]
+    assert read(tmp_path, "test") == read(tmp_path, split="test") == ["x"]
+    assert "test" in load_corpus(tmp_path, default_split="test").split.lower()
+    assert {"a", "b", "x"} <= set(read(tmp_path, split="all"))
+
+
+def test_recordings_that_are_named_for_their_splits(tmp_path):
+    lay_out(
+        tmp_path, ["set/train_01.wav", "set/test_01.wav", "own/test.wav", "own/train.wav", "own/a.wav", "own/b.wav"]
+    )
+    assert read(tmp_path / "set") == ["train_01"]
+    assert read(tmp_path / "own") == ["a", "b", "test", "train"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train set.csv", "test set.csv"],
+        ["train (1).csv", "test (1).csv"],
+        ["TrainData.csv", "TestData.csv"],
+        ["train1.csv", "test1.csv", "sample_submission.csv"],
+        ["train.txt", "test.txt", "README.txt", "LICENSE.txt", "notes.txt"],
+        ["wiki.train.txt", "wiki.test.txt", "README.txt", "LICENSE.txt", "notes.txt"],
+    ],
+)
+def test_texts_of_two_splits_stay_apart(names, tmp_path):
+    lay_out(tmp_path, **{name: f"text\n{name}" if name.endswith("csv") else name for name in names})
+    assert read(tmp_path, modality="text") == names[:1]
+    assert read(tmp_path, "test", modality="text") == names[1:2]
+
+
+@pytest.mark.parametrize(("only", "kind"), [("train", "test"), ("train", "validation"), ("test", "train")])
+def test_a_lone_split_stands_in_only_if_it_is_named(only, kind, tmp_path):
+    lay_out(tmp_path, [f"a/{only}/a.wav", f"b/{only}/a.wav"], **{"b/metadata.csv": f"file\n{only}/a.wav"})
+    rows = datasets.Dataset.from_dict({"audio": [str(tmp_path / f"a/{only}/a.wav")]})
+    rows.to_parquet(tmp_path / f"c/{only}-00000.parquet")
+    sources = [*(tmp_path / name for name in "abc"), datasets.DatasetDict({only: rows})]
+    for source in [*sources, rows.add_column("split", [only])]:
+        with pytest.raises(UserError, match=f"no split '{kind}', only '{only}'.*--split"):
+            read(source, kind)
+        assert read(source, kind, split=only) == ["a"]
+    assert read(tmp_path / "a" / only, kind) == read(tmp_path / f"c/{only}-00000.parquet", kind) == ["a"]
+
+
+def test_a_held_out_name_among_others_needs_a_decision(tmp_path):
+    lay_out(tmp_path, ["ann/a.wav", "bob/b.wav", "dev/x.wav"])
+    with pytest.raises(UserError, match="--split train takes that rest, and --split all everything"):
+        read(tmp_path)
+    assert read(tmp_path, split="train") == ["a", "b"]
+    assert read(tmp_path, split="all") == ["a", "b", "x"]
+
+
+def test_held_out_rows_within_the_training_split(tmp_path):
+    lay_out(tmp_path, ["train/a.wav", "train/val/y.wav", "test/x.wav"])
+    with pytest.raises(UserError, match="'val'"):
+        read(tmp_path)
+    assert read(tmp_path, split="train") == ["a"]
+
+
+def test_scoring_never_takes_a_train_folder_that_lies_among_others(tmp_path):
+    lay_out(tmp_path, ["train/a.wav", "unlabelled/b.wav"])
+    with pytest.raises(UserError, match="no split 'test'"):
+        read(tmp_path, "test")
+
+
+def test_a_table_that_is_named_for_a_split_may_list_any_file(tmp_path):
+    lay_out(tmp_path, PARTED, **{"val.csv": "file\ntrain/a.wav\ntest/x.wav", "mine.csv": "file\ntrain/b.wav"})
+    assert read(tmp_path / "val.csv", "validation") == ["a", "x"]
+    assert read(tmp_path / "mine.csv", "test") == ["b"]
+
+
+def test_classes_are_found_when_all_splits_are_read(tmp_path):
+    lay_out(tmp_path, ["train/cat/a.wav", "train/dog/b.wav", "test/cat/x.wav"])
+    assert [item.label for item in load_corpus(tmp_path, labelled=True, split="all").items] == ["cat", "cat", "dog"]
+
+
+@given(st.lists(st.sampled_from(["train", "validation", "test"]), max_size=8), st.booleans())
+def test_a_split_column_parts_the_rows(splits, in_a_dict):
+    splits = [*splits, "test", "train", "validation"]
+    rows = datasets.Dataset.from_dict({"text": [f"{name} {i}" for i, name in enumerate(splits)], "split": splits})
+    source = datasets.DatasetDict({"train": rows}) if in_a_dict else rows
+    for kind in set(splits):
+        corpus = load_corpus(source, modality="text", default_split=kind)
+        expected = [(f"row {i}", f"{kind} {i}") for i, name in enumerate(splits) if name == kind]
+        assert [(item.name, corpus.input(item)) for item in corpus.items] == expected
+        assert corpus.split == kind
+
+
+def test_a_split_column_of_numbers_must_be_chosen_from(tmp_path):
+    (table := tmp_path / "all.csv").write_text("text,split\na,1\nb,2")
+    with pytest.raises(UserError, match=r"no split 'train' among \['1', '2'\]"):
+        read(table, modality="text")
+    assert read(table, modality="text", split="2") == ["b"]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("suffix", ["parquet", "tar"])
+def test_shards_may_have_a_split_column(suffix, streaming, tmp_path):
+    splits = {"x": "test", "a": "train", "b": "train"}
+    datasets.Dataset.from_dict({"text": [*splits], "split": [*splits.values()]}).to_parquet(tmp_path / "0.parquet")
+    with tarfile.open(tmp_path / "0.tar", "w") as archive:
+        for text, split in splits.items():
+            (member := tmp_path / f"{text}.json").write_text(f'{{"text": "{text}", "split": "{split}"}}')
+            archive.add(member, member.name)
+    for kind, expected in [("train", ["a", "b"]), ("test", ["x"])]:
+        _, listing = list_rows(tmp_path / f"0.{suffix}", "text", streaming=streaming, default_split=kind)
+        assert (listing.cells["text"][:], listing.split) == (expected, kind)
+
+
+def test_a_split_that_is_not_there(tmp_path):
+    (table := tmp_path / "rows.csv").write_text("text\na")
+    for source in (table, tmp_path, datasets.Dataset.from_dict({"text": ["a"]})):
+        with pytest.raises(UserError, match="has no split 'test'"):
+            read(source, modality="text", split="test")
+
+
+def test_links_neither_repeat_files_nor_lead_to_another_split(tmp_path):
+    lay_out(tmp_path, [*(f"data/{name}" for name in PARTED), "elsewhere/c.wav"])
+    for name, target in {"self": ".", "up": "..", "more": "../../elsewhere", "again": "more"}.items():
+        (tmp_path / "data/train" / name).symlink_to(target)
+    assert read(tmp_path / "data") == ["a", "b", "c"]
