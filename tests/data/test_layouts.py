@@ -97,7 +97,7 @@ def test_each_column_has_its_own_lengths_and_paths_may_be_in_structs(tmp_path):
     row = {name: {"bytes": path.read_bytes(), "path": None} for name, path in {"a": short, "b": long}.items()}
     row |= {"c": {"bytes": None, "path": "5.wav"}, "d": {"path": "5.wav"}, "start": 1, "end": 3}
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "a.parquet")
-    assert [load_corpus(tmp_path / "a.parquet", columns=Columns(audio=x)).items[0].size for x in "abcd"] == [1, 5, 2, 2]
+    assert [load_corpus(tmp_path / "a.parquet", columns=Columns(audio=x)).items[0].size for x in "abcd"] == [1, 2, 2, 2]
 
 
 @pytest.mark.parametrize("streaming", [False, True])

@@ -107,7 +107,7 @@ class Reader(ArrowReader):
             return self._in(split).manifests([folder / f"{name}.tsv"], folder)
 
         subfolders = [path.name for path in entries if _may_hold_data(path)]
-        has_own_data = any(path.suffix.lower() in TABLES | self.suffixes for path in entries)
+        has_own_data = any(map(self._is_data, entries))
         names = self._split_folders(subfolders, has_own_data)
         if names:
             name, split = self.split.choose(names, folder)
@@ -118,6 +118,10 @@ class Reader(ArrowReader):
         found, unreadable = find_files(folder, {".txt", *TABLES, *self.suffixes})
         listing = self._contents(found, folder)
         return listing._replace(skipped=[*unreadable, *listing.skipped])
+
+    def _is_data(self, file: Path) -> bool:
+        suffix = file.suffix.lower()
+        return suffix in TABLES or suffix in self.suffixes or (suffix == ".txt" and is_unmistakable(file.stem))
 
     def _split_folders(self, subfolders: list[str], has_own_data: bool) -> list[str]:
         """The subfolders to choose one of. None if it takes a look at the files to tell the splits apart."""

@@ -138,8 +138,8 @@ class TableReader:
     def _located(self, names: list[Any], table: Path, root: str | None) -> list[Any]:
         folders = self.folders(table, root)
         sample = [name for name in names[:SAMPLE] if isinstance(name, str) and name]
-        own_folder = os.path.abspath(table.parent)
-        if not self.data_dir and all(Path(os.path.abspath(name)).is_relative_to(own_folder) for name in sample):
+        own_folder = Path(os.path.relpath(table.parent)) if table.absolute().is_relative_to(Path.cwd()) else None
+        if own_folder and not self.data_dir and all(Path(name).is_relative_to(own_folder) for name in sample):
             folders.append("")  # `data/train.csv` may list `data/clips/1.wav`
         files = list(map(Locator.for_table(names, folders), names))
         if sample and not any(os.path.exists(file) for file in files if isinstance(file, str)):
