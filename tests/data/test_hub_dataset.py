@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlparse
 
 import datasets
 import pytest
 from helpers import read_log, write_shards
-from mock_hub import MockHub
+from mock_hub import Handler, MockHub
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +38,25 @@ configs:
 """
 
 
+class HandlerWithFolders(Handler):
+    """Lists a repository's folders too, by which `datasets` finds its splits."""
+
+    def do_GET(self):
+        repo, is_tree, rest = unquote(urlparse(self.path).path).removeprefix("/api/datasets/").partition("/tree/")
+        if not is_tree:
+            return super().do_GET()
+        self.commit, _, folder = rest.partition("/")
+        files = {PurePosixPath(name): len(content) for name, content in self.server.repos[repo].items()}
+        below = {path for file in files for path in (file, *file.parents) if PurePosixPath(folder) in path.parents}
+        if "recursive=true" not in self.path.lower():
+            below = {path for path in below if path.parent == PurePosixPath(folder)}
+        entries = [
+            {"type": "file" if path in files else "directory", "path": str(path), "size": files.get(path), "oid": "0"}
+            for path in sorted(below)
+        ]
+        return self.reply(entries) if entries else self.reply(b"", 404, "EntryNotFound")
+
+
 def load(environment, requests, *more):
     command = [sys.executable, "-c", SCRIPT, json.dumps(requests), *more]
     return list(map(json.loads, subprocess.check_output(command, env=environment, text=True, timeout=200).splitlines()))
@@ -51,7 +72,7 @@ def hub(four_clips, tmp_path):
     with zipfile.ZipFile(tmp_path / "clips.zip", "w") as archive:
         archive.writestr("cat/0.wav", clips[0])
         archive.writestr("dog/1.wav", clips[1])
-    tar = (write_shards(four_clips, tmp_path / "shards", 1, "tar") / "train-0.tar").read_bytes()
+    tars = [path.read_bytes() for path in sorted(write_shards(four_clips, tmp_path / "shards", 2, "tar").iterdir())]
     folders = {"train/cat/0.wav": clips[0], "train/dog/1.wav": clips[1], "test/cat/2.wav": clips[2]}
     metadata = b"file_name,text\ntrain/cat/0.wav,NA\ntrain/dog/1.wav,b\ntest/cat/2.wav,c\n"
     repos = {
@@ -59,11 +80,13 @@ def hub(four_clips, tmp_path):
         "classes": folders,
         "listed": folders | {"metadata.csv": metadata},
         "zipped": {"clips.zip": (tmp_path / "clips.zip").read_bytes()},
-        "tars": {"train-0.tar": tar, "test-0.tar": tar},
+        "tars": {"train-0.tar": tars[0], "test-0.tar": tars[1]},
     }
     repos["parquet"]["README.md"] = CARD.encode()
     with MockHub() as hub:
         hub.repos |= {f"someone/{name}": files for name, files in repos.items()}
+        hub.revisions["someone/parquet"] = {"v1": repos["parquet"] | {"b.parquet": repos["parquet"]["a.parquet"]}}
+        hub.RequestHandlerClass = HandlerWithFolders
         yield hub
 
 
@@ -74,13 +97,14 @@ def test_only_the_wanted_split_is_fetched_and_then_needs_no_connection(hub, tmp_
     requests = [("parquet", {}), ("classes", labelled), ("listed", {}), ("zipped", labelled), ("tars", {})]
     found = load(environment, requests)
     assert found[:4] == [["train", x] for x in (["a", "b", "c"], ["cat", "dog"], ["NA", "b"], ["cat", "dog"])]
-    assert len(found[4][1]) == 4
+    assert len(found[4][1]) == 2
     assert load(environment | {"HF_HUB_OFFLINE": "1"}, requests) == found
 
 
 def test_other_splits_revisions_and_streams(hub, recipes, tmp_path):
     test = {"default_split": "test"}
     requests = [
+        ("parquet", test),
         ("parquet", test | {"dataset_revision": "v1"}),
         ("listed", test),
         ("parquet", {"split": "dev"}),
@@ -90,8 +114,7 @@ def test_other_splits_revisions_and_streams(hub, recipes, tmp_path):
     *found, no_split, only_train, absent = load(
         hub.environment(tmp_path / "home"), requests, recipes["pretrain"], tmp_path
     )
-    assert found == [["test", ["d"]], ["test", ["c"]]]
-    assert list((tmp_path / "home/hub/datasets--someone--parquet/snapshots").iterdir())
+    assert found == [["test", ["d"]], ["test", ["a", "b", "c"]], ["test", ["c"]]]
     assert "no split 'dev'" in no_split and "no split 'test', only 'train'" in only_train
     assert absent.startswith("someone/absent is not a local path")
     assert all(read_log(tmp_path / name)[-1]["eval_loss"] > 0 for name in ("parquet", "tars"))

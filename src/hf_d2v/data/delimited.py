@@ -21,7 +21,7 @@ _FIGURE = re.compile(r"[-+\d\s.,:'eE]*")
 
 
 class Header(NamedTuple):
-    index: int  # of its line, from 0
+    top: int  # the lines above it
     delimiter: str
     names: list[str]
     width: int  # with the empty cells at its end
@@ -67,16 +67,16 @@ def find_header(lines: Sequence[str], known: set[str]) -> Header:
 
 def _rows(path: Path, lines: list[str], header: Header) -> Iterator[Row]:
     """Without empty rows, repeats of the header, and the end of a Markdown code fence."""
-    body = lines[header.index + 1 :]
+    body = lines[header.top + 1 :]
     # Spreadsheets quote tab-separated cells that hold quotes; corpora such as Common Voice leave them bare.
     is_quoted = header.delimiter != "\t" or '"' not in _QUOTED_CELL.sub("", "".join(body))
     quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     reader = csv.reader(body, delimiter=header.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    line = header.index + 2
+    line = header.top + 2
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            next_line = header.index + 2 + reader.line_num
+            next_line = header.top + 2 + reader.line_num
             if any(cells) and cells[: len(header.names)] != header.names and cells != ["```"]:
                 yield Row(line, next_line - line, cells)
             line = next_line
@@ -87,7 +87,7 @@ def _rows(path: Path, lines: list[str], header: Header) -> Iterator[Row]:
 
 
 def _has_spaced_header(lines: list[str], header: Header) -> bool:
-    return f"{header.delimiter} " in lines[header.index]
+    return f"{header.delimiter} " in lines[header.top]
 
 
 def _refuse_joined_rows(path: Path, lines: list[str], header: Header, rows: list[Row]) -> None:

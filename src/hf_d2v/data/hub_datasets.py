@@ -107,7 +107,7 @@ class HubDataset:
         from huggingface_hub import HfFileSystem, hf_hub_download
         from tqdm.auto import tqdm
 
-        paths = list(map(HfFileSystem().resolve_path, urls))
+        paths: list[Any] = list(map(HfFileSystem().resolve_path, urls))
 
         def download(path: Any) -> str:
             return hf_hub_download(path.repo_id, path.path_in_repo, repo_type="dataset", revision=path.revision)

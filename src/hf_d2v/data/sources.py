@@ -227,7 +227,7 @@ def _lists_of_splits(texts: list[str], files: list[str]) -> dict[str, list[str]]
     """The lines of each of `texts` that is named for a split, and is not the transcript of one of `files`."""
     named = [text for text in texts if kind_of(os.path.basename(text))]
     recordings = {os.path.splitext(file)[0] for file in files} if named else set()
-    lists = defaultdict(list)
+    lists: dict[str, list[str]] = defaultdict(list)
     for path, text in read_each([text for text in named if os.path.splitext(text)[0] not in recordings])[0].items():
         lists[Path(path).stem] += text.splitlines()
     return lists
