@@ -11,6 +11,7 @@ import pytest
 import soundfile
 import torch
 from helpers import TONES, read_log, shrunk, tones, weights
+from PIL import ImageOps
 from transformers import AutoConfig, AutoTokenizer, EvalPrediction, pipeline
 
 import hf_d2v
@@ -27,8 +28,7 @@ QUICK = {"max_steps": 6, "logging_steps": 1, "save_steps": 3, "bf16": False}
 def pretrain(family, data, folder, **overrides):
     size = {"batch_seconds": 6} if family.startswith("sound") else {"batch_size": 8}
     text = {"tokenizer_name": None, "vocab_size": 320} if family.startswith("text") else {}
-    small = {name: value for name, value in shrunk(family).items() if "v2" in family or "decoder" not in name}
-    options = small | QUICK | size | text | overrides
+    options = shrunk(family) | QUICK | size | text | overrides
     if options.get("tokenizer_name"):
         del options["vocab_size"]
     hf_d2v.pretrain(family, data, folder, **options)
@@ -82,9 +82,14 @@ def test_images_at_another_resolution_with_a_corrupt_one(family, pictures, tmp_p
     (data / "red/broken.jpg").write_text("not a picture")
     encoder, folder = pretrain(family, data, tmp_path / "encoder"), tmp_path / "classifier"
     options = {"max_steps": 40, "batch_size": 12, "learning_rate": 5e-3, "rand_augment": 0, "bf16": False}
-    hf_d2v.finetune("classify-image-tiny", data, folder, encoder, data, image_size=32, **options)
+    mirrored = shutil.copytree(pictures, tmp_path / "mirrored")
+    for file in mirrored.glob("*/*.png"):
+        ImageOps.mirror(hf_d2v.load_image(file)).save(file)
+    (mirrored / "blue/torn.jpg").write_text("nor is this")
+    hf_d2v.finetune("classify-image-tiny", data, folder, encoder, mirrored, image_size=32, **options)
     for run in (encoder, folder):
-        assert "red/broken.jpg" in json.loads((run / "skipped.jsonl").read_text())["name"]
+        assert "red/broken.jpg" in (run / "skipped.jsonl").read_text()
+    assert "24 images of the author's own data, 1 skipped" in (folder / "README.md").read_text()
     assert score(folder, data).items() >= {"accuracy": 1, "images": 24, "skipped": 1}.items()
     assert read_log(folder)[-1]["eval_accuracy"] == 1
 
@@ -228,7 +233,7 @@ def test_long_clips_are_trained_on_in_windows(recipe, options, tmp_path, caplog)
         "num_hidden_layers": 1,
         "bf16": False,
     }
-    hf_d2v.finetune(recipe, tmp_path / "data", tmp_path / "run", eval_data=tmp_path / "data", **run, **options)
+    hf_d2v.finetune(recipe, tmp_path / "data", tmp_path / "run", **run, **options)
     assert "Fine-tuning on 9 clips" in caplog.text
     scores = score(tmp_path / "run", tmp_path / "data")
     assert scores["clips"] == 3 and set(scores["per_class"].values()) == {1}

@@ -97,7 +97,7 @@ def test_a_resumed_run_is_the_unbroken_one(stop, recipes, pretrained, speech, tm
 def test_text_rules_are_saved_and_used_in_scoring(recogniser, four_clips, tmp_path):
     shouted = retold(four_clips, tmp_path / "shouted", lambda text: text.upper() + "!")
     corpus = hf_d2v.load_corpus(shouted, transcribed=True)
-    assert hf_d2v.Predictor(recogniser).evaluate(corpus)["wer"] == 1
+    assert hf_d2v.Predictor(recogniser).evaluate(corpus, text_case="keep", remove_punctuation=False)["wer"] == 1
 
     hf_d2v.finetune("ctc-tiny", shouted, tmp_path / "run", max_steps=250, text_case="lower", remove_punctuation=True)
     assert "!" not in AutoProcessor.from_pretrained(tmp_path / "run").tokenizer.get_vocab()

@@ -1,8 +1,10 @@
 """Recipes: flat YAML files of training settings and model fields. One may build on another with `extends`."""
 
 import difflib
+import math
 from collections import Counter
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -69,7 +71,12 @@ class Recipe:
             raise UserError(
                 f"{self.name} is for {self.modality}, but {architecture.name} is for {architecture.modality}"
             )
-        return self._laid_over(architecture.model)
+        inherited = architecture.model
+        # The decoder is not built, so it must not stand in the way of another width.
+        if inherited.get("decoder_layers") and "hidden_size" in self.model:
+            groups = inherited.get("decoder_groups", CONFIGS[self.modality].decoder_groups)
+            inherited = inherited | {"decoder_groups": math.gcd(groups, self.model["hidden_size"])}
+        return self._laid_over(inherited)
 
     def config_to_go_on(self, start: Any) -> Any:
         """The config for training a saved model further. Pretraining takes only its encoder, unless told otherwise."""
@@ -77,6 +84,8 @@ class Recipe:
             raise UserError(f"the starting model is for {start.modality}, but {self.name} is for {self.modality}")
         own = model_values(start, start.encoder_fields)
         for name, value in model_values(self._laid_over(own), own).items():
+            if value != own[name] and name in self.chosen:
+                raise UserError(f"the starting model has {name} {own[name]}, which it keeps; drop {self.chosen[name]}")
             if value != own[name]:
                 hint = f"; {_CONTINUE[self.modality]} suits any encoder" if self.task == "pretrain" else ""
                 raise UserError(f"the starting model has {name} {own[name]}, but {self.name} has {value}{hint}")
@@ -162,9 +171,9 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     chosen = {}
     for name, value in typed.items():
         if name in overrides:
-            chosen[name] = Choice.of(name, value, defaults.get(name), file=None)
+            chosen[name] = Choice(name, value, file=None)
         elif value != built_in.get(name):
-            chosen[name] = Choice.of(name, value, defaults.get(name), file=str(recipe))
+            chosen[name] = Choice(name, value, file=str(recipe))
     return Recipe(Path(recipe).stem, modality, head, description, settings, model, chosen)
 
 
@@ -188,13 +197,13 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
 
 def _parse(path: Path) -> dict[str, Any]:
     """The lines of one file. YAML would let a later line silently replace an earlier one of the same name."""
-    text = read_text(path)
     try:
-        values, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
+        values, tree = _load_yaml(read_text(path))
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict) or tree is None:
         raise UserError(f"{path} must hold lines of the form `name: value`")
+    values = deepcopy(values)
     for name, count in Counter(key.value for key, _ in tree.value).items():
         if count > 1:
             raise UserError(f"{path} gives {name} {count} times; keep one line")
@@ -203,6 +212,12 @@ def _parse(path: Path) -> dict[str, Any]:
             values[key.value] = node.value
     _refuse_both_lengths(values, f"{path} gives both max_steps and num_train_epochs; set one of them to null")
     return values
+
+
+@cache
+def _load_yaml(text: str) -> tuple[Any, yaml.Node | None]:
+    """The values, and the tree of nodes that has them as they were typed."""
+    return yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
 
 
 def _printed_from(description: str) -> str | None:

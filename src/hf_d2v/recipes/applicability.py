@@ -21,8 +21,11 @@ TIME_CONVOLUTION_FIELDS = (
     "conv_bias feat_extract_norm feat_proj_layer_norm frontend_norm_eps feature_grad_mult "
     "num_conv_pos_embeddings conv_pos_kernel_size num_conv_pos_embedding_groups conv_pos_norm"
 )
-# Options that are on by default, and that 0 or false turns off. Turning off what a run does not have is no mistake.
-SWITCHES = ("_dropout", "layerdrop", "drop_path_rate", "mask_noise_std", "freeze_feature_encoder")
+# Options that 0 or false turns off, as it does any dropout. Turning off what a run does not have is no mistake.
+SWITCHES = (
+    "layerdrop drop_path_rate mask_noise_std cls_loss_weight mixup_prob gain_db label_smoothing_factor "
+    "head_only_steps fsdp gradient_checkpointing torch_compile hub_overwrite drop_overlap keep_head"
+)
 
 
 @dataclass(frozen=True)
@@ -230,21 +233,18 @@ class Choice:
     """A value that the user gave, by a flag or in a recipe file of their own."""
 
     name: str
+    value: Any
     file: str | None  # None for a flag
-    is_off: bool
 
     def __str__(self) -> str:
         return f"{self.name} in {self.file}" if self.file else f"--{self.name}"
 
-    @classmethod
-    def of(cls, name: str, value: Any, default: Any, file: str | None) -> "Choice":
-        is_off = not value and (not default or name.endswith(SWITCHES))
-        return cls(name, file, is_off)
+    @property
+    def is_off(self) -> bool:
+        is_switch = self.name.endswith("_dropout") or self.name in SWITCHES.split()
+        return self.value is None or (is_switch and not self.value)
 
     def refuse_if_in(self, unread: Unread) -> None:
-        if self.name not in unread:
-            return
-        if unread.meant and not (self.is_off and self.name.endswith(SWITCHES)):
-            raise UserError(f"{self} has no effect {unread.reason}; did you mean --{unread.meant}?")
-        if not self.is_off:
-            raise UserError(f"{self} has no effect {unread.reason}; leave it out")
+        if self.name in unread and not self.is_off:
+            advice = f"did you mean --{unread.meant}?" if unread.meant else "leave it out"
+            raise UserError(f"{self} has no effect {unread.reason}; {advice}")

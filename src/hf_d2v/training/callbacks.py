@@ -1,6 +1,7 @@
 """What `Trainer` does beside training: it warms up the head, records the run, and keeps it safe."""
 
 import logging
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -58,7 +59,7 @@ class Reporter(TrainerCallback):
         data, step, summary = self.progress.data, state.global_step, self.metrics.summary
         part = f"{'validation' if data.validation else 'training'} {data.noun}s"
         rows = self.run.evaluation({}, data).describe_rows()
-        logger.info("Step %d, %s (%s): %s", step, part, rows, summary)
+        logger.info("Step %d, %s on %s: %s", step, "validation" if data.validation else "scored", rows, summary)
         if state.best_metric is None or metrics["eval_rank"] < state.best_metric:
             names = [item.name for item in (data.validation or data.sample).corpus.items]
             findings = {"step": step, "part": part, "summary": summary} | self.metrics.findings(names)
@@ -77,11 +78,14 @@ class Safeguards(TrainerCallback):
     def __init__(self, run: Run, optimizer: Any, interruption: Interruption) -> None:
         self.run, self.optimizer, self.interruption = run, optimizer, interruption
         self.bad_steps = BadSteps(run.settings)
+        self.during_step = ExitStack()  # what holds for a step's forward and backward passes
 
     def on_step_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
         self.run.hardware.seed(state.global_step + 1)
+        self.during_step.enter_context(self.run.hardware.compiled())
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        self.during_step.close()
         norm = torch.nn.utils.get_total_norm([w.grad for w in model.parameters() if w.grad is not None], foreach=True)
         self.bad_steps.add(state.global_step + 1, norm)
         if not args.fp16:  # its scaler does so itself

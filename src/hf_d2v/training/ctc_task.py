@@ -2,8 +2,9 @@
 
 import heapq
 import logging
+import unicodedata
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..data.corpus import Item
 from ..data.vocabulary import Alphabet, TextRules, build_processor, extend_processor, frames_needed, spells
 from ..errors import UserError
 from ..hub.loading import open_model
+from ..inference.scoring_rules import ScoringRules
 from ..metrics.edits import aligned, error_rates
 from ..models.registry import RECOGNISERS
 from ..recipes.applicability import Unread
@@ -39,7 +41,6 @@ class CTCTask:
             raise UserError("--time_shift would put the words of a clip out of order")
         resumed = open_model(run.folder.checkpoint) if run.folder.checkpoint else None
         rules = TextRules.of(resumed.processor.tokenizer) if resumed else _new_rules(run)
-        run.text_rules = rules.describe()
         fault = partial(_fault, config, rules, settings.max_seconds)
         corpora = run.usable([c.without(fault) for c in run.corpora(data, eval_data, transcribed=True)])
         self.data = RunData(corpora, make_inputs(run), run)
@@ -55,8 +56,15 @@ class CTCTask:
         else:
             self.processor, self.kept_head = _choose_alphabet(run, [item.text for item in corpora[0].items], rules)
         config.vocab_size = self.kept_head.outputs if self.kept_head else len(self.processor.tokenizer)
-        config.pad_token_id = self.processor.tokenizer.pad_token_id
+        for name in ("pad_token_id", "bos_token_id", "eos_token_id"):  # or `Trainer` would, with a warning
+            setattr(config, name, getattr(self.processor.tokenizer, name))
         self.collator, self.metrics = D2VDataCollatorForCTC(self.processor), CTCMetrics(self.processor)
+
+        run.text_rules = self.metrics.rules.describe()
+        if self.data.validation:  # before they become labels, in which what the model cannot write is all `<unk>`
+            corpus = self.data.validation.corpus
+            items = [item._replace(text=self.metrics.rules(item.text)) for item in corpus.items]
+            self.data.validation.corpus = replace(corpus, items=items)
 
 
 def _inherited_processor(run: Run) -> Any:
@@ -129,6 +137,7 @@ class CTCMetrics:
 
     def __init__(self, processor: Any) -> None:
         self.alphabet, self.blank = Alphabet(processor.tokenizer), processor.tokenizer.pad_token_id
+        self.rules = ScoringRules(self.alphabet)
         # Of the latest evaluation, for the `Reporter`.
         self.details: dict[str, Any] = {}
         self.summary, self.stuck = "", False
@@ -140,8 +149,8 @@ class CTCMetrics:
 
     def __call__(self, evaluation: Any) -> dict[str, float]:
         frames = evaluation.predictions.argmax(-1) if evaluation.predictions.ndim == 3 else evaluation.predictions
-        predictions = [self.alphabet.decode(row) for row in frames.tolist()]
-        references = [self.alphabet.spell(row) for row in evaluation.label_ids.tolist()]
+        predictions = [self._scored(self.alphabet.decode(row)) for row in frames.tolist()]
+        references = [self._scored(self.alphabet.spell(row)) for row in evaluation.label_ids.tolist()]
         rates = error_rates(predictions, references)
         self._pairs = list(zip(predictions, references, strict=True))
         pairs = zip(references[:3], predictions, strict=False)
@@ -152,6 +161,9 @@ class CTCMetrics:
         # To choose a checkpoint by. CER breaks ties: in a script without spaces, WER stays at 1 for a long time.
         rank = min(rates["wer"], 1) + 1e-6 * rates["cer"]
         return rates | {"blank_share": blank_share, "rank": rank}
+
+    def _scored(self, text: str) -> str:
+        return unicodedata.normalize("NFC", self.rules(text))
 
     def findings(self, names: list[str]) -> dict[str, Any]:
         """The utterances of the latest evaluation that have the most wrong characters."""

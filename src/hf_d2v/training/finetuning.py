@@ -98,6 +98,7 @@ def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
     )
     arguments._n_gpu = min(1, arguments.n_gpu)  # several GPUs mean several processes, never `DataParallel`
     optimizer = make_optimizer(model, settings)
+    safeguards = Safeguards(run, optimizer, interruption)
     trainer = Trainer(
         model,
         arguments,
@@ -111,13 +112,13 @@ def _train(model: Any, run: Run, task: Any) -> dict[str, float]:
         callbacks=[
             HeadFirst(model.d2v, head_only),
             Reporter(Progress(folder, data, "Fine-tuning"), metrics, run),
-            Safeguards(run, optimizer, interruption),
+            safeguards,
         ],
     )
     trainer.remove_callback(PrinterCallback)
     if hardware.precision != "fp16":  # `Trainer` would load an fp16 run's scaler into the one that it lacks
         trainer._load_scaler = lambda _: None
-    with interruption:
+    with interruption, safeguards.during_step:
         trainer.train(resume_from_checkpoint=folder.checkpoint and str(folder.checkpoint))
     if not data.validation:
         return {}
