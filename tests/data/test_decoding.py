@@ -86,6 +86,12 @@ def test_a_file_is_decoded_whole_and_listed_at_that_length(name, tmp_path):
     assert np.corrcoef(load_audio(tmp_path / name, start=4, seconds=1), whole[4 * RATE : 5 * RATE])[0, 1] > 0.99
 
 
+@pytest.mark.parametrize("kind", ["OGG VORBIS", "OGG OPUS", "MP3", "FLAC"])
+@pytest.mark.parametrize("seconds", [0.02, 0.59, 3.1])
+def test_an_encoders_padding_is_left_out(kind, seconds):
+    assert len(load_audio(saved(seconds, *kind.split()))) == round(seconds * RATE)
+
+
 @pytest.mark.parametrize("codec", ["ULAW", "GSM610", "G721_32"])
 def test_spans_of_a_telephone_recording(codec, tmp_path):
     (tmp_path / "call.wav").write_bytes(saved(9, "WAV", codec, 8000))

@@ -180,4 +180,4 @@ class Corpus:
         digest = xxhash.xxh3_64(self.content.encode() if self.noun == "row" else b"")  # packed text has only that
         digest.update(np.array([item.checksum for item in self.items], "<u8").tobytes())
         digest.update(np.array([-1 if item.channel is None else item.channel for item in self.items], "<i2").tobytes())
-        return f"content with checksum {digest.hexdigest()}"
+        return f"checksum {digest.hexdigest()}"

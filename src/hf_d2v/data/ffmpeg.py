@@ -25,6 +25,7 @@ LENGTH_TOLERANCES = {
 # The formats that are only a series of frames, and the bits of a frame's second and third byte that give its rate.
 RATE_BITS = {"mp3": 0x180C, "aac": 0x003C}
 MP3_PADDING = 2880  # the most samples that an encoder adds before and after the sound
+VORBIS_FRAME = 4096  # samples, at most
 OGG_PAGE_BYTES = 2**16  # at most
 UNREADABLE = "the file is damaged or is not audio"
 
@@ -115,7 +116,7 @@ class Track:
         for block in _in_blocks(self._frames()):
             seconds += block.seconds
             check_limits(seconds, block.rate)
-            yield block
+            yield self._without_padding(block, seconds)
         if self.format == "mp3" and self.stated_seconds * (self.decoder.bit_rate or 0) / 8 < 1.01 * self.file_size:
             return  # all its bytes are there, and the length may be only FFmpeg's guess from them
         if seconds < self.stated_seconds - LENGTH_TOLERANCES.get(self.format, math.inf):
@@ -133,6 +134,14 @@ class Track:
         if first.pts is None:
             raise BadInput("it has no timestamps, so a part of it cannot be found; save it as FLAC")
         return float((first.pts - zero) * self.time_base), _in_blocks(chain([first], frames))
+
+    def _without_padding(self, block: Block, end_seconds: float) -> Block:
+        """FFmpeg leaves the last frame of a Vorbis file whole if all its audio fits on one page."""
+        surplus, length = round((end_seconds - self.stated_seconds) * block.rate), block.samples.shape[1]
+        is_last_of_vorbis = self.format == "ogg" and self.decoder.name == "vorbis" and length < BLOCK_SIZE
+        if is_last_of_vorbis and 0 < surplus < min(length, VORBIS_FRAME):
+            return Block(block.samples[:, :-surplus], block.rate)
+        return block
 
     def _codec_header(self, start: int, end: int) -> bytes:
         return (self.decoder.extradata or b"")[start:end]
