@@ -13,7 +13,7 @@ from ..data.labels import LabelSet
 from ..data.text_rules import TextRules
 from ..models.classification import MULTI
 from ..models.registry import RECOGNISERS, head_of
-from .evaluation import Evaluation, hub_dataset  # noqa: F401
+from .evaluation import Evaluation
 
 PLACEHOLDER = 'repository = "MODEL"  # this folder or repository'
 TASKS = {

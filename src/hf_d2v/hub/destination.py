@@ -44,7 +44,7 @@ class Destination:
     replaceable: list[str]  # the files that a push must renew or delete
 
 
-def check_access(repo: str, folder: str | Path = ".", private: bool = True, overwrite: bool = False) -> Destination:
+def check_access(repo: str, folder: str | Path, private: bool = True, overwrite: bool = False) -> Destination:
     """Raises `UserError` unless the model in `folder`, which need not exist yet, may be pushed to `repo`.
 
     A repository that does not exist is created, empty and private. Nothing else shows that the token may create it.

@@ -53,7 +53,7 @@ class Evaluation:
         return cls(
             scores,
             dataset=hub_dataset(source),
-            split=getattr(corpus, "split", None),
+            split=corpus.split,
             dataset_config=dataset_config,
             dataset_revision=dataset_revision,
             held_out=held_out,

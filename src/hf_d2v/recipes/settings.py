@@ -28,6 +28,7 @@ class Settings(BaseModel):
     data_dir: str | None = None
     data_weights: list[PositiveFloat] = []
     max_skipped_fraction: Share = 0.25
+    allow_data_change: bool = False
     model_revision: str | None = None
 
     # Optimisation. A recipe gives steps or epochs. Warm-up, hold and head-only steps are shares of the run below 1.
@@ -138,7 +139,6 @@ class Pretrain(Settings):
     keep_objective: bool = False  # take masks, head and targets from the starting model, and not only its encoder
     streaming: bool = False
     shuffle_buffer: PositiveInt = 10_000
-    allow_data_change: bool = False
     fsdp: bool = False
     probe_data: str | None = None
     probe_label_column: str | None = None

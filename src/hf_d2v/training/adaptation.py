@@ -43,10 +43,6 @@ def adapted_settings(recipe: Recipe, start: D2VConfig | None, recorded: dict[str
     if changes:
         message = "%s is made for a far smaller encoder, so this one learns at %g, not %g. --learning_rate sets a rate."
         logger.info(message, recipe.name, changes["learning_rate"], settings.learning_rate)
-    # Up to 0.3, recipes gave these phases in steps. A run that began so keeps them.
-    for name in ("warmup_steps", "head_only_steps"):
-        if name not in recipe.chosen and 0 < getattr(settings, name) < 1 <= recorded.get(name, 0):
-            changes[name] = recorded[name]
     return settings.model_copy(update=changes)
 
 

@@ -33,14 +33,10 @@ class Checkpoints:
     def fault(self, step: int) -> str | None:
         path = self.path(step)
         try:
-            if (path / CHECKSUMS).exists():
-                sums = json.loads((path / CHECKSUMS).read_bytes())
-                return next((f"{name} has changed" for name in sums if checksum(path / name) != sums[name]), None)
-            json.loads((path / STATE_FILE).read_bytes())  # the last file that releases before 0.3 wrote
-            (path / OPTIMIZER_FILE).stat()
+            sums = json.loads((path / CHECKSUMS).read_bytes())
+            return next((f"{name} has changed" for name in sums if checksum(path / name) != sums[name]), None)
         except (OSError, ValueError) as error:
             return f"{Path(getattr(error, 'filename', None) or 'a file').name} cannot be read"
-        return None
 
     def newest(self) -> int:
         """The step of the last whole one, or 0."""
@@ -53,7 +49,7 @@ class Checkpoints:
     def clear_after(self, step: int) -> None:
         """Sets aside the damaged ones, and removes what a kill left half written."""
         later = [self.path(at) for at in self.steps() if at > step]
-        if not step and any((path / CHECKSUMS).exists() for path in later):
+        if later and not step:
             raise UserError(
                 f"every checkpoint in {self.folder} is damaged; restore one, or choose another --output_dir"
             )

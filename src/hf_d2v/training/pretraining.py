@@ -68,7 +68,8 @@ def read(run: Run, data: Any, eval_data: Any) -> RunData:
         )
     parts = run.list_rows(data, eval_data, streaming=settings.streaming)
     inputs = make_inputs(run, _texts(parts[0]))
-    if config.modality == "text" and len(parts) > 1:
+    checks_overlap = len(parts) > 1 and not run.folder.began_in_0_3
+    if checks_overlap and config.modality == "text":
         refuse_shared_text(_texts(parts[0]), _texts(parts[1]), parts[1][0][0])
 
     def convert(name: str, listing: Listing) -> Corpus:
@@ -90,7 +91,7 @@ def read(run: Run, data: Any, eval_data: Any) -> RunData:
     if not corpora[0].items:
         corpora[0].account(1)
     corpora = run.usable([replace(corpora[0], skipped=[]), *corpora[1:]])
-    if len(corpora) > 1 and config.modality != "text":  # held-out rows that come later in the stream are skipped
+    if checks_overlap and config.modality != "text":  # held-out rows that come later in the stream are skipped
         keys = content_keys(corpora[1])
         source = partial(source, convert=lambda name, listing: without_overlap(convert(name, listing), keys))
     return StreamedData(corpora, inputs, run, [source(*each) for each in parts[0]])

@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..data.audio import measure_audio
 from ..data.corpus import Corpus
 from ..data.indexing import make_corpus
 from ..data.listing import Listing
-from ..data.overlap import content_keys, refuse_overlap
+from ..data.overlap import content_keys, find_overlap, refuse_overlap
 from ..errors import UserError
 from ..hub.card import CardFacts
 from ..hub.destination import check_access
@@ -20,13 +21,14 @@ from ..hub.loading import open_model
 from ..hub.publishing import publish
 from ..hub.saved import SavedModel
 from ..hub.stored import Stored
-from ..hub.training_keys import keep_training_keys
+from ..hub.training_keys import keep_training_keys, training_keys
 from ..recipes import Recipe, load_recipe, model_values
 from ..recipes.applicability import Command, Unread, unread_by_recipe, unread_by_start
 from ..recipes.settings import MAY_CHANGE
 from .adaptation import adapted_settings, check_phases, count_head_only_steps
 from .hardware import Hardware
 from .heads import report_left_out
+from .migration import hold_out_as_in_0_3, measure_as_in_0_3, phases_as_in_0_3
 from .progress import check_trackers
 from .run_data import RunData
 from .run_folder import RunFolder
@@ -75,10 +77,13 @@ class Run:
         self._as_given = model_values(self.config)  # before the data has set vocabulary and labels
 
         settings: Any = adapted_settings(recipe, self.start.config if self.start else None, self.recorded)
+        if folder.began_in_0_3:
+            settings = settings.model_copy(update=phases_as_in_0_3(recipe, self.recorded))
         flags = [name for name, choice in recipe.chosen.items() if choice.file is None]
         self.settings = folder.resumed_settings(settings, flags)
         self.repo = settings.hub_model_id or folder.path.resolve().name
         self.text_rules: str | None = None  # in words. A recogniser's task sets them
+        self._leaked = 0  # validation rows that are also trained on, which only release 0.3 allowed
 
     def refuse(self, unread: Unread, flags_only: bool = False) -> None:
         """Raises if the user chose one of these options. Those that define a resumed run were settled at its start."""
@@ -110,6 +115,8 @@ class Run:
             self.refuse(unread)
         for unread in unread_by_start(head, self.config, command):
             self.refuse(unread, flags_only=True)
+        if self.recipe.task == "finetune" and not self.folder.began_in_0_3:
+            self.refuse(Unread("allow_data_change", "in fine-tuning; start a new run from a checkpoint with --model"))
 
     def corpora(self, data: Any, eval_data: Any, **needs: bool) -> list[Corpus]:
         """The training data and, if there is any, the validation data."""
@@ -122,7 +129,8 @@ class Run:
     def corpus(self, name: str, listing: Listing, transcribed: bool = False) -> Corpus:
         """The rows of one source, without the clips that are too short."""
         channel, least = getattr(self.settings, "channel", None), getattr(self.settings, "min_seconds", 0)
-        corpus = make_corpus(name, listing, self.recipe.modality, transcribed, channel)
+        measure = measure_as_in_0_3 if self.folder.began_in_0_3 else measure_audio
+        corpus = make_corpus(name, listing, self.recipe.modality, transcribed, channel, measure_recording=measure)
         reason = f"shorter than --min_seconds {least:g}"
         return corpus.without(lambda item: reason if item.size < least else None)
 
@@ -130,11 +138,23 @@ class Run:
         """With the skipped items accounted for, and a validation part that shares nothing with the training part."""
         settings = self.settings
         kept = [corpus.account(settings.max_skipped_fraction) for corpus in corpora]
+        if self.folder.began_in_0_3:
+            return self._split_as_in_0_3(kept)
         if settings.eval_fraction:
             return list(kept[0].hold_out(settings.eval_fraction, settings.seed))
         if len(kept) > 1:
             kept[0] = refuse_overlap(kept[0], kept[1], settings.drop_overlap)
         return kept
+
+    def _split_as_in_0_3(self, corpora: list[Corpus]) -> list[Corpus]:
+        """The parts that the run began with. It is too late to part them if they overlap, so its scores say so."""
+        if self.settings.eval_fraction:
+            corpora = list(hold_out_as_in_0_3(corpora[0], self.settings.eval_fraction, self.settings.seed))
+        if len(corpora) > 1:
+            self._leaked = int((find_overlap(content_keys(corpora[1]), content_keys(corpora[0])) >= 0).sum())
+        if self._leaked:
+            logger.warning("%d of this run's validation rows are also in its training data.", self._leaked)
+        return corpora
 
     def begin(self, data: RunData) -> bool:
         """Fixes the length of the run and checks it against what the folder holds. False if it has finished."""
@@ -149,7 +169,7 @@ class Run:
         if self.start_is_gone:
             inherited = inputs.keys() - self.recipe.model.keys()
             inputs |= {name: value for name, value in self.recorded.items() if name in inherited}
-        unchecked = (*data.identity, "data_weights") if getattr(settings, "allow_data_change", False) else ()
+        unchecked = (*data.identity, "data_weights") if settings.allow_data_change else ()
         self.same_data = folder.record.get("identity", {}).get("data") == data.identity["data"]
         folder.record["credit"] = self.credit  # for whoever takes a checkpoint from this run
         folder.record["head_only_steps"] = self.head_only_steps
@@ -168,7 +188,7 @@ class Run:
     def _on_start(self, data: RunData) -> None:
         """Called on the main process, once the folder is its own."""
         data.skips.start(resuming=bool(self.folder.step))
-        if self.recipe.task == "finetune" and not self.folder.step:
+        if self.recipe.task == "finetune" and (not self.folder.step or training_keys(self.folder.path) is None):
             keep_training_keys(self.folder.path, content_keys(data.train.corpus), self._model_name)
 
     def fit(self, model: Any, data: RunData, collator: Any, title: str) -> int:
@@ -208,7 +228,7 @@ class Run:
             held_out=bool(settings.eval_fraction),
             text_rules=self.text_rules,
         )
-        return evaluation if data.validation else replace(evaluation, trained_on=evaluation.count)
+        return replace(evaluation, trained_on=self._leaked if data.validation else evaluation.count)
 
     def finish(self, model: Any, processor: Any, data: RunData, scores: dict[str, float] | None = None) -> None:
         """Leaves the model in the output folder, with its card."""

@@ -16,6 +16,7 @@ from ..hub.evaluation import Evaluation
 from ..locks import HeartbeatLock, SystemLock, lock_at
 from ..recipes.settings import MAY_CHANGE, Settings
 from .checkpoints import Checkpoints
+from .migration import RECORD_FORMAT, migrated
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
@@ -50,18 +51,25 @@ class RunFolder:
             names = [entry.name for entry in self.path.glob("*")] if self.path.is_dir() else [self.path.name]
             if self.path.exists() and any(not name.startswith(".") for name in names):
                 raise UserError(f"{self.path} already holds something that is not a run; choose another --output_dir")
-            return {}, 0
+            return {"format": RECORD_FORMAT}, 0
         self._hold()
         try:
             record = json.loads(self._record_file.read_bytes())
             task = record["identity"]["task"]
         except (ValueError, KeyError, TypeError):
             raise UserError(f"{self._record_file} is damaged; start a new run from a checkpoint with --model") from None
-        if (step := self.checkpoints.newest()) and task != self.task:
+        if not (self.checkpoints.steps() or record.get("finished_at")):  # it stopped before it had anything to keep
+            return {"format": RECORD_FORMAT}, 0
+        if task != self.task:
             raise UserError(
                 f"{self.path} holds a run whose task is {task}, not {self.task}; choose another --output_dir"
             )
-        return record, step
+        return migrated(record, self.checkpoints), self.checkpoints.newest()
+
+    @property
+    def began_in_0_3(self) -> bool:
+        """Whether `migration` applies to this run."""
+        return self.record.get("began_in") == "0.3"
 
     def _hold(self) -> None:
         lock = lock_at(self.path / ".lock")
@@ -95,13 +103,15 @@ class RunFolder:
 
         A flag outranks a recipe, even when it was the earlier command's.
         """
-        earlier = self.record.get("keeping", {}) if self.step else {}
-        earlier_flags = self.record.get("keeping_flags", []) if self.step else []
+        earlier = self.record.get("keeping", {})
+        earlier_flags = self.record.get("keeping_flags", [])
         inherited = {
             name: value
             for name, value in earlier.items()
             if name not in flags and (name in earlier_flags or name not in settings.model_fields_set)
         }
+        if "save_total_limit" in settings.model_fields_set:
+            self.record.pop("spared", None)
         settings = settings.model_copy(update=inherited)
         self.record["keeping"] = {name: getattr(settings, name) for name in KEEPING}
         self.record["keeping_flags"] = [name for name in KEEPING if name in flags or name in earlier_flags]
@@ -112,20 +122,30 @@ class RunFolder:
         self.settings, earlier = settings, self.record.get("identity", {})
         self._identity = identity = inputs | settings.model_dump(exclude=MAY_CHANGE)
         reached = max(self.step, self.record.get("finished_at", 0))
-        # A setting that the earlier release did not have was at its default.
+        # A setting that the record lacks is newer than the run, which so had its default.
         defaults = {name: field.default for name, field in type(settings).model_fields.items() if name in identity}
-        before = {name: value for name, value in defaults.items() if name in ("data_weights", "streaming")} | earlier
-        if reached and (differing := [n for n in before if identity.get(n) != before[n] and n not in unchecked]):
-            changes = ", and whose ".join(f"{n} is {before[n]}, not {identity.get(n)}" for n in differing[:5])
-            allowed = self.task == "pretrain" and {*differing} <= {"data", "validation data", "data_weights"}
-            raise UserError(
-                f"{self.path} holds a run whose {changes}; repeat its settings to resume it, "
-                f"{'add --allow_data_change, ' * allowed}or choose another --output_dir"
-            )
+        before = defaults | earlier
+        differing = [name for name in before if identity.get(name) != before[name] and name not in unchecked]
+        if reached and differing:
+            raise self._another_run({name: before[name] for name in differing})
         if reached > settings.max_steps:
             raise UserError(f"{self.path} is at step {reached}, past --max_steps; choose another --output_dir")
         if self.record.get("finished_at", 0) > self.step and not (self.finished or self.checkpoints.steps()):
             raise UserError(f"{self.path} has lost its last checkpoint; start a new run from it with --model")
+
+    def _another_run(self, recorded: dict[str, Any]) -> UserError:
+        """The refusal of a command whose identity differs from those `recorded` values."""
+        changes = [f"{name} is {value}, not {self._identity.get(name)}" for name, value in recorded.items()]
+        fixes = ["repeat its settings to resume it"]
+        only_data = all(name.startswith(("data", "validation data")) for name in recorded)
+        if only_data and self.began_in_0_3:
+            fixes.append("add --allow_data_change if the data is the same and hf-d2v 0.3 misread it")
+        elif only_data and self.task == "pretrain":
+            fixes.append("add --allow_data_change")
+        return UserError(
+            f"{self.path} holds a run whose {', and whose '.join(changes[:5])}; "
+            f"{', '.join(fixes)}, or choose another --output_dir"
+        )
 
     @property
     def finished(self) -> bool:
@@ -172,7 +192,8 @@ class RunFolder:
             self.checkpoints.commit(step)
             if healthy:
                 self.update_record()
-            self.checkpoints.prune(self.settings.save_total_limit, {best, self.record.get("last_healthy")})
+            spared = {best, self.record.get("last_healthy"), *self.record.get("spared", ())}
+            self.checkpoints.prune(self.settings.save_total_limit, spared)
 
         self.processes.on_main(commit_and_prune)
 
