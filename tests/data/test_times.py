@@ -22,7 +22,7 @@ def read(tmp_path_factory):
     write_clip(folder / "a.wav", 100, 8000)
 
     def corpus(header, *rows, **options):
-        (folder / "table.csv").write_text("\n".join([f"file;{header}", *(f"a.wav;{row}" for row in rows)]))
+        (folder / "table.csv").write_text("\n".join([f"file;{header}", *(f"a.wav;{row}" for row in rows)]), "utf-8")
         return load_corpus(folder / "table.csv", **options)
 
     return corpus
@@ -43,6 +43,7 @@ def spans(corpus):
         ("startSample;endSample", "492,000;508,000"),
         ("start_min;end_min", "1.025;1:03.5"),
         ("From;To", "61.500;63.500"),
+        ("start_ms;end_ms", "61\u00a0500;63'500"),
         ("tmin;tmax", "61,5;63,500"),
         ("onset_s;offset_s", "61.5;63.5"),
         ("segment_start;length", "61.5 s;2000 ms"),

@@ -13,7 +13,7 @@ import av.container
 
 from ..errors import BadInput
 from . import wav
-from .blocks import BLOCK_SIZE, CUT_SHORT, Block, check_limits
+from .blocks import BLOCK_SIZE, CUT_SHORT, Block, check_limits, cut
 from .checksums import AudioChecksum
 
 MATROSKA, MP4 = "matroska,webm", "mov,mp4,m4a,3gp,3g2,mj2"  # as FFmpeg names them
@@ -72,6 +72,7 @@ class Track:
             raise BadInput("it has several audio tracks; save the one that you want as a file of its own")
         self.container, self.stream, self.file_size = container, streams[0], file_size
         self.format, self.decoder = container.format.name, self.stream.codec_context
+        self.is_vorbis = self.format == "ogg" and self.decoder.name == "vorbis"
         if self.format == "flac":
             self.decoder.options = {"err_detect": "crccheck+explode"}
         self.time_base = self.stream.time_base or 0
@@ -112,11 +113,11 @@ class Track:
 
     def blocks(self) -> Iterator[Block]:
         """All of it. Raises at the end if that was less than the file states."""
-        seconds = 0.0
-        for block in _in_blocks(self._frames()):
+        seconds, blocks = 0.0, _in_blocks(self._frames())
+        for block in _without_padding(blocks, self.stated_seconds) if self.is_vorbis else blocks:
             seconds += block.seconds
             check_limits(seconds, block.rate)
-            yield self._without_padding(block, seconds)
+            yield block
         if self.format == "mp3" and self.stated_seconds * (self.decoder.bit_rate or 0) / 8 < 1.01 * self.file_size:
             return  # all its bytes are there, and the length may be only FFmpeg's guess from them
         if seconds < self.stated_seconds - LENGTH_TOLERANCES.get(self.format, math.inf):
@@ -134,14 +135,6 @@ class Track:
         if first.pts is None:
             raise BadInput("it has no timestamps, so a part of it cannot be found; save it as FLAC")
         return float((first.pts - zero) * self.time_base), _in_blocks(chain([first], frames))
-
-    def _without_padding(self, block: Block, end_seconds: float) -> Block:
-        """FFmpeg leaves the last frame of a Vorbis file whole if all its audio fits on one page."""
-        surplus, length = round((end_seconds - self.stated_seconds) * block.rate), block.samples.shape[1]
-        is_last_of_vorbis = self.format == "ogg" and self.decoder.name == "vorbis" and length < BLOCK_SIZE
-        if is_last_of_vorbis and 0 < surplus < min(length, VORBIS_FRAME):
-            return Block(block.samples[:, :-surplus], block.rate)
-        return block
 
     def _codec_header(self, start: int, end: int) -> bytes:
         return (self.decoder.extradata or b"")[start:end]
@@ -163,6 +156,8 @@ class Track:
 
     def _packets(self) -> Iterator[av.Packet]:
         packets = self.container.demux(self.stream)
+        if self.is_vorbis:
+            return map(_with_padding, packets)
         return _without_tags(packets) if self.format in RATE_BITS else packets
 
     def _frames(self) -> Iterator[av.AudioFrame]:
@@ -189,6 +184,27 @@ def _ends_inside_ogg_page(file: BinaryIO, size: int) -> bool:
     # After those five bytes, the 22nd is the number of segments, whose sizes come next.
     segments = int.from_bytes(page[21:22])
     return bool(found) and len(page) < 22 + segments + sum(page[22 : 22 + segments])
+
+
+def _with_padding(packet: av.Packet) -> av.Packet:
+    """FFmpeg misjudges the padding at the end of a Vorbis file that fits on one page, so it is told to leave it."""
+    if packet.has_sidedata("skip_samples"):
+        skips = packet.get_sidedata("skip_samples")  # four bytes for the start, then four for the end
+        skips.update(bytes(skips)[:4].ljust(skips.data_size, b"\0"))
+        packet.set_sidedata(skips)
+    return packet
+
+
+def _without_padding(blocks: Iterable[Block], stated_seconds: float) -> Iterator[Block]:
+    """Ends at the stated length, unless more than a frame follows it, as in files that were joined."""
+    position, doubtful = 0.0, []
+    for block in blocks:
+        doubtful.append(block)
+        end = position + sum(each.seconds for each in doubtful)
+        if not stated_seconds < end < stated_seconds + VORBIS_FRAME / block.rate:
+            yield from doubtful
+            position, doubtful = end, []
+    yield from cut(doubtful, 0, stated_seconds - position)
 
 
 def _without_tags(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:

@@ -1,9 +1,11 @@
 """What is in a data set, and what is wrong with it. Every example is decoded."""
 
+import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import xxhash
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, MissingColumn, UserError
+from . import splits
 from .audio import measure_audio, stream_audio
 from .cells import Measurement, file_name
 from .columns import ROLES, Columns
@@ -18,7 +21,6 @@ from .corpus import Corpus, Item, Skip
 from .images import load_image
 from .indexing import make_corpus
 from .label_cells import infer_problem, read_labels
-from .listing import Listing
 from .loading import list_rows, suffixes
 from .text_rules import TextRules
 
@@ -47,11 +49,16 @@ def check_data(source: Any, modality: str | None = None, channel: int | None = N
     Returns:
         Counts, lengths, formats, every character, the labels, the `duplicates` and the `unusable` rows.
     """
-    modality = modality or _modality(source, options)
-    name, listing = _fullest(source, modality, options)
+    options = {"default_split": "any"} | options
+    with _quietly():
+        modality = modality or _modality(source, options)
+        options |= _needs(source, modality, options)
+    name, listing = list_rows(source, modality, **options)
     transcribed = modality == "audio" and any(listing.cells.get("text", ()))
     corpus = make_corpus(name, listing, modality, transcribed, channel)
     found: dict[str, Any] = {"modality": modality}
+    if corpus.split:
+        found["split"] = corpus.split
     if "label" in listing.cells and corpus.items:
         found["task"] = infer_problem(corpus)
         corpus = read_labels(corpus, found["task"])
@@ -109,20 +116,33 @@ def _modality(source: Any, options: dict[str, Any]) -> str:
     raise errors[0]
 
 
-def _fullest(source: Any, modality: str, options: dict[str, Any]) -> tuple[str, Listing]:
-    """With its transcripts and labels, where it has them. Texts are in classes only if all of them are."""
-    columns, needs = options.get("columns") or Columns(), dict[str, Any]()
-    for need, role in [("transcribed", "text"), ("labelled", "label")][modality != "audio" :]:
+def _needs(source: Any, modality: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of `list_rows` that give the transcripts and labels, where the source has them."""
+    columns, needs = options.get("columns") or Columns(), {}
+    roles = {"transcribed": "text", "labelled": "label"} if modality == "audio" else {"labelled": "label"}
+    for need, role in roles.items():
+        trial: dict[str, Any] = options | {need: True}
         try:
-            cells = list_rows(source, modality, **options | dict[str, Any]({need: True}))[1].cells
+            cells = list_rows(source, modality, **trial)[1].cells[role]
         except MissingColumn:
             if getattr(columns, role):
                 raise
-        else:
-            filled = [cell not in (None, "") for cell in cells[role]]
-            by_folder = role == "label" and os.path.isdir(str(source)) and modality == "text"
-            needs[need] = all(filled) if by_folder else any(filled)
-    return list_rows(source, modality, **options | needs)
+            continue
+        filled = [cell not in (None, "") for cell in cells]
+        # A folder of texts is in classes only if all of them are.
+        needs[need] = all(filled) if modality == "text" and os.path.isdir(str(source)) else any(filled)
+    return needs
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Each trial listing would say again which split it takes."""
+    logger = logging.getLogger(splits.__name__)
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def _texts(corpus: Corpus, item: Item) -> tuple[str, ...]:

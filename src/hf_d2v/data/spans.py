@@ -1,6 +1,7 @@
 """Which part of its recording each row of a table means."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -54,7 +55,7 @@ class Clips:
         start, size = None, found.seconds
         if self.times.columns and not (self.embedded_are_cut and self._is_lone_embedded(row)):
             start, size = _locate(self.times.span(row, found.rate), found.seconds, row in self.cut_up)
-        text, speaker = _text(self.texts, row), _text(self.speakers, row).strip().casefold()
+        text, speaker = _text(self.texts, row), _speaker(_text(self.speakers, row))
         channel = self.channels.channel(row, found.channels)
         return Item(row, name, size, text, speaker, label, start, channel, found.checksum, found.seekable)
 
@@ -148,6 +149,11 @@ def _locate(span: Span, recording: float, is_cut_up: bool) -> tuple[float | None
 
 def _text(column: Sequence[Any] | None, row: int) -> str:
     return "" if column is None or column[row] is None else str(column[row])
+
+
+def _speaker(name: str) -> str:
+    """The same however it was typed, so that one person is not held out as another."""
+    return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
 
 
 def _is_number(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from .time_headers import SAMPLES, TIME_NAMES, UNITS, has_unclear_unit, unit_of
 
 _TIME = re.compile(r"(?P<parts>(?:\d+:){0,2}(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?(?P<unit>[a-zμ]*)")
 _THOUSANDS = {sign: re.compile(rf"[1-9]\d{{0,2}}(?:[{sign}]\d{{3}})+") for sign in ",."}
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3}\b)")
 _WHOLE_MINUTES = re.compile(r"\d+:\d\d:00")
 
 
@@ -77,11 +79,11 @@ class Times:
         for role, column in self.columns.items():
             for row, cell in enumerate(column):
                 if isinstance(cell, str) and cell.strip():
-                    yield role, row, cell.strip()
+                    yield role, row, _text(cell)
 
     def _find_decimal_sign(self) -> str:
         """`1,234` may be a second or twenty minutes. Any other cell that shows its decimal sign settles it."""
-        signs, doubtful = set(), None
+        signs, doubtful, has_milliseconds = set(), None, False
         for role, row, text in self._texts():
             sign = max(",.", key=text.rfind)  # the last of them
             if sign not in text:
@@ -90,10 +92,12 @@ class Times:
                 signs.add(sign)
             elif text.count(sign) > 1 or self.units[role] == SAMPLES:
                 signs.add("." if sign == "," else ",")
-            elif sign == "." and self.units[role] != UNITS["ms"]:  # as programs write seconds
-                signs.add(sign)
+            elif sign == "." and self.units[role] != UNITS["ms"]:  # as in 1.234, which is how programs write seconds
+                has_milliseconds = True
             else:
                 doubtful = doubtful or (row, text)
+        if has_milliseconds and not signs:
+            signs.add(".")
         if doubtful and len(signs) != 1:
             row, text = doubtful
             raise UserError(
@@ -121,4 +125,5 @@ class Times:
 def _text(cell: Any) -> str:
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
-    return str(cell).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
+    return _SPACED_THOUSANDS.sub("", text)
