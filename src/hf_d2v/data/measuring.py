@@ -94,9 +94,11 @@ def _key(cells: Sequence[Any], outline: Sequence[Any], row: int, table: str) -> 
     if isinstance(cell, Mapping) and "archive" in cell:
         path, offset = cell["archive"]
         return _file_key(path, offset)
-    if table and isinstance(cell, Mapping) and not cell.get("size"):
+    if table and isinstance(cell, Mapping):
+        if cell.get("size"):
+            return xxhash.xxh3_64_intdigest(f"{table} {row}".encode())
         cell = cells[row]  # the outline does not say where its file is
-    is_embedded = isinstance(cell, Mapping) and any(cell.get(name) is not None for name in ("size", "bytes", "array"))
+    is_embedded = isinstance(cell, Mapping) and (cell.get("bytes") or cell.get("array") is not None)
     if file_name(cell) and not is_embedded:
         return _file_key(file_name(cell), 0)
     return xxhash.xxh3_64_intdigest(f"{table} {row}".encode() if table else repr(cell).encode(errors="replace"))
