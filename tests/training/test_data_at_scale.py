@@ -102,9 +102,10 @@ def test_images_and_text_stream(family, pictures, reviews, tmp_path):
 
 
 def test_what_comes_before_the_damage_in_a_shard_is_used(speech, tmp_path):
-    (tmp_path / "a.txt").write_bytes(b"fine\n" * 1500 + b"caf\xe9\n")
+    (tmp_path / "a.txt").write_bytes(b"fine\n" * 15_000 + b"caf\xe9\n")
     *chunks, skip = list_rows(tmp_path / "a.txt", "text", streaming=True)[1].shards[0]()
-    assert [len(chunk.cells["text"]) for chunk in chunks] == [1000, 500] and "not UTF-8" in skip.reason
+    used = sum(len(chunk.cells["text"]) for chunk in chunks)  # text is decoded some thousand bytes at a time
+    assert 13_000 < used <= 15_000 and skip.name.endswith(f"from row {used}") and "not UTF-8" in skip.reason
     archive = write_shards(speech, tmp_path / "shards", 1, "tar") / "train-0.tar"
     os.truncate(archive, archive.stat().st_size * 2 // 3)
     chunk, skip = list_rows(archive, "audio", streaming=True)[1].shards[0]()
