@@ -42,7 +42,7 @@ TASKS = {
     "ctc": ("ctc-tiny", "clips", MEL | {"hold_steps": 0}),
     "ctc from a model": ("ctc-100h", "clips", FROM_MODEL | {"mask_feature_length": 2, "layerdrop": 0, "hold_steps": 0}),
     "speller": ("las", "clips", CRNN | {"speller_size": 8, "beam_width": 1, "hold_steps": 0}),
-    "tags": ("tag-tiny", "tagged", SIZE | {"num_mel_bins": 16, "patch_size": 8}),
+    "tags": ("tag-tiny", "tagged", SIZE | {"mixup_prob": 0.3, "num_mel_bins": 16, "patch_size": 8}),
     "image classes": ("classify-image-tiny", "pictures", IMAGE | {"eval_fraction": 0.3}),
     "text classes": ("classify-text-tiny", "reviews", TEXT),
 }
@@ -58,7 +58,7 @@ VALUES = yaml.safe_load("""
  batch_seconds: [1], batch_size: [2], min_seconds: [0.45], max_seconds: [0.55], speed_perturbation: [0.3], gain_db: [3],
  min_crop_area: [0.9], color_jitter: [0.7], rand_augment: [2], random_erasing: [1], eval_crop_ratio: [0.5],
  max_length: [8], text_case: [upper], text_units: [jamo], language: [fi], label_smoothing_factor: [0.3],
- mixup_prob: [0.9, 0.1], mixup_alpha: [5], cutmix_alpha: [5],
+ mixup_prob: [0.9], mixup_alpha: [5], cutmix_alpha: [5],
  hidden_size: [32], num_hidden_layers: [3], num_attention_heads: [4], intermediate_size: [8], layer_norm_eps: [0.1],
  frontend_norm_eps: [0.1], initializer_range: [0.1], layer_scale_init_value: [0.3], num_class_tokens: [2],
  feat_proj_dropout: [0.4], hidden_dropout: [0.4], attention_dropout: [0.4], activation_dropout: [0.4],

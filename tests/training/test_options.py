@@ -41,6 +41,7 @@ def encoder_moved(before, after):
         ("finetune ctc-tiny --max_steps 5 --num_train_epochs 2", "not both"),
         ("finetune ctc-tiny --max_steps 5 --warmup_steps 50", "never reach its peak"),
         ("pretrain speech-v2-tiny --mask_time_prob 0.5", "did you mean --mask_prob"),
+        ("finetune ctc-tiny --dataset_config tr", "it is for a Hub dataset"),
         ("pretrain speech-v2-tiny --fsdp", "on one process"),
     ],
 )
@@ -55,6 +56,12 @@ def test_a_refusal_names_the_option_that_was_meant(command, message, four_clips,
 def test_an_option_that_the_labels_leave_unread_is_refused(option, message, beeps, tmp_path):
     with pytest.raises(UserError, match=message):
         hf_d2v.finetune("tag-tiny", beeps, tmp_path, **{option: 5 if option == "num_labels" else 0.1})
+
+
+@pytest.mark.parametrize("option", ["label_column", "data_dir"])
+def test_an_option_for_tables_is_refused_for_a_folder(option, pictures, tmp_path):
+    with pytest.raises(UserError, match=f"--{option} has no effect"):
+        hf_d2v.finetune("classify-image-tiny", pictures, tmp_path, **{option: "kind"})
 
 
 @pytest.mark.parametrize("printed", [False, True])
@@ -178,7 +185,7 @@ def test_a_dataset_dict_brings_its_validation_split(reviews, tmp_path, caplog):
     hf_d2v.finetune("classify-text-tiny", data, tmp_path, max_steps=1, **NARROW)
     assert "eval_accuracy" in read_log(tmp_path)[-1]
     assert "Fine-tuning on 30 texts" in caplog.text
-    assert "validation on 10 texts of the author's own data" in caplog.text
+    assert "10 texts of the author's own data (split validation), 0 skipped" in caplog.text
 
 
 @pytest.mark.parametrize("task", ["pretrain", "finetune"])
@@ -191,6 +198,12 @@ def test_validation_data_that_is_trained_on_is_refused_or_dropped(task, recipes,
         train(recipes[task], speech, tmp_path / "run", **options)
     train(recipes[task], speech, tmp_path / "run", **options, drop_overlap=True)
     assert identity(tmp_path / "run")["data"].startswith("23 clips")
+
+
+def test_held_out_text_in_pretraining_is_refused(reviews, tmp_path):
+    (tmp_path / "dev.txt").write_text("The film was fine.\nSomething else.")
+    with pytest.raises(UserError, match="overlaps the training data"):
+        hf_d2v.pretrain("text-v2-tiny", reviews, tmp_path / "run", eval_data=tmp_path / "dev.txt")
 
 
 def test_the_chosen_channel_is_the_one_trained_on(recipes, tmp_path):

@@ -100,7 +100,10 @@ class Run:
         if self.settings.push_to_hub:
             access = self.repo, self.folder.path, self.settings.hub_private_repo, self.settings.hub_overwrite
             self.hardware.processes.on_main(lambda: check_access(*access))
-        return self.sources.list_rows(self.recipe.modality, **needs)
+        parts = self.sources.list_rows(self.recipe.modality, **needs)
+        for unread in self.sources.unread_options(parts):
+            self.refuse(unread)
+        return parts
 
     def _check_options(self) -> None:
         head, start = self.recipe.head, self.start

@@ -1,12 +1,14 @@
 """The sources of a run's training and validation data, and their rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from ..data.columns import Columns
 from ..data.listing import Listing
 from ..data.loading import list_rows, validation_split
 from ..errors import UserError
+from ..recipes.applicability import Unread
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,16 @@ class RunSources:
             options |= {"split": settings.eval_split, "default_split": "validation"}
             parts.append([list_rows(source, modality, **options) for source in self.validation])
         return parts
+
+    def unread_options(self, parts: list[list[tuple[str, Listing]]]) -> Iterator[Unread]:
+        """The options for reading data that none of the listed sources had a use for."""
+        read = {option for part in parts for _, listing in part for option in listing.options_read}
+        if "dataset_config" not in read:
+            yield Unread("dataset_config dataset_revision", "on local data: it is for a Hub dataset")
+        if "data_dir" not in read:
+            yield Unread("data_dir", "unless the data is a table that names files")
+        if "columns" not in read and not getattr(self.settings, "probe_data", None):
+            yield Unread(" ".join(f"{role.name}_column" for role in fields(Columns)), "on data that has no table")
 
 
 def _has_spare_validation(source: Any, training_split: str | None) -> bool:
