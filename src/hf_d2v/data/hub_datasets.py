@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 from ..errors import UserError
 from ..files import cache_folder, write_text
+from .split_names import split_columns
 from .splits import ALL
+from .table_sources import is_metadata
 
 # `datasets` cannot build these without torchcodec, so their files are read as a local folder's are.
 FILE_LAYOUTS = {"audiofolder", "webdataset"}
@@ -74,6 +76,11 @@ class HubDataset:
     def splits(self) -> list[str]:
         return list(self._urls or self._fetched() or self._builder.info.splits)
 
+    def may_have_split_column(self) -> bool:
+        """False if its card lists the columns, and none of them is one."""
+        features = self._builder.info.features if self._builder else None
+        return not features or bool(split_columns(features))
+
     def stream(self, split: str) -> Any:
         import datasets
 
@@ -107,7 +114,12 @@ class HubDataset:
         from huggingface_hub import HfFileSystem, hf_hub_download
         from tqdm.auto import tqdm
 
-        paths: list[Any] = list(map(HfFileSystem().resolve_path, urls))
+        hub = HfFileSystem()
+        paths: list[Any] = list(map(hub.resolve_path, urls))
+        if self._builder.name == "audiofolder" and not any(is_metadata(Path(url)) for url in urls):
+            # One table above the splits' folders belongs to none of them, in the eyes of `datasets`.
+            top = hub.ls(urls[0].removesuffix(paths[0].path_in_repo), detail=False)
+            paths += [hub.resolve_path(str(name)) for name in top if is_metadata(Path(str(name)))]
 
         def download(path: Any) -> str:
             return hf_hub_download(path.repo_id, path.path_in_repo, repo_type="dataset", revision=path.revision)

@@ -62,6 +62,8 @@ class Reader(ArrowReader):
             names = dataset.splits()
             takes_all = self.split.name == ALL and ALL not in names
             chosen, split = (ALL, self.split) if takes_all else self.split.choose(names, name)
+            if not dataset.may_have_split_column():
+                split.confirm(name)  # before the download
             rows = dataset.stream(chosen) if self.streaming else dataset.fetch(chosen)
         reader = self._in(split)
         listing = reader.dataset(rows, name) if self.streaming else reader._downloaded(rows, name)

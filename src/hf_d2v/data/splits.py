@@ -127,6 +127,7 @@ class Split:
         if kind and self.default != ANY and (kind == TRAIN) != (self.default == TRAIN):
             use = "score on training data" if kind == TRAIN else "train on held-out data"
             raise UserError(
-                f"{source} has no split {self.default!r}, only {self.current!r}; to {use}, name it with {self.flag}"
+                f"there is no split {self.default!r}, only {self.current!r}, in {source}; to {use}, name that "
+                f"split with {self.flag}"
             )
         return self.current
