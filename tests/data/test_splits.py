@@ -41,6 +41,7 @@ TABLES = {"train.csv": "file\nclips/a.wav\nclips/b.wav", "test.csv": "file\nclip
         (FLAT, {"index.csv": "file;subset\nclips/a.wav;training\nclips/b.wav;training\nclips/x.wav;testing"}),
         (FLAT, TABLES),
         (FLAT, TABLES | {"metadata.csv": "file\nclips/a.wav\nclips/b.wav\nclips/x.wav"}),
+        (FLAT, {"train.json": '[{"wav": "a.wav"}, {"wav": "b.wav"}]', "test.json": '{"wav": "x.wav"}'}),
         (FLAT, {"testing_list.txt": "clips/x.wav\n"}),
         (FLAT, {"meta/train.txt": "a\nb\n", "meta/test.txt": "x\n"}),
         (["en/train/a.wav", "fr/train/b.wav", "fr/test/x.wav"], {}),

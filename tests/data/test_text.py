@@ -74,5 +74,5 @@ def test_glue_pairs_are_found(names):
 def test_a_long_text_is_cut_before_it_is_tokenised(words, limit):
     text = "".join(words) + "the cat " * 500
     part = shortened(text, TOKENIZER, limit)
-    assert len(part) < len(text) or text.count(" " * 70) > 5
+    assert len(part) < len(text)
     assert TOKENIZER(part, truncation=True, max_length=limit) == TOKENIZER(text, truncation=True, max_length=limit)

@@ -97,7 +97,7 @@ def _refuse_joined_rows(path: Path, lines: list[str], header: Header, rows: list
 
     def is_joined(row: Row) -> bool:
         needed = max(1, sum(map(bool, row.cells)) - 1)
-        own_lines = filter(str.strip, lines[row.line - 1 :][: row.lines])
+        own_lines = filter(str.strip, lines[row.line - 1 : row.line - 1 + row.lines])
         return all(len(re.findall(separator, line)) >= needed for line in own_lines)
 
     long_rows = [row for row in rows if row.lines > 1]

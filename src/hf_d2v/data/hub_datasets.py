@@ -62,7 +62,7 @@ class HubDataset:
 
         try:
             return datasets.load_dataset_builder(self.name, self.config, revision=self.revision)
-        except ConnectionError:
+        except (ConnectionError, ValueError):  # the latter if `datasets` has only single splits in its cache
             if self._fetched():
                 return None
             raise

@@ -117,16 +117,17 @@ class Reader(ArrowReader):
         if len(subfolders) == 1 and not has_own_data and not (folder / subfolders[0]).is_symlink():
             return self.folder(folder / subfolders[0])  # as an archive unpacks
 
-        found, unreadable = find_files(folder, {".txt", *TABLES, *self.suffixes})
+        found, unreadable = find_files(folder, {".txt", ".json", *TABLES, *self.suffixes})
         listing = self._contents(found, folder)
         return listing._replace(skipped=[*unreadable, *listing.skipped])
 
     def _is_data(self, file: Path) -> bool:
         suffix = file.suffix.lower()
-        return suffix in TABLES or suffix in self.suffixes or (suffix == ".txt" and is_unmistakable(file.stem))
+        is_list_of_split = suffix in (".txt", ".json") and is_unmistakable(file.stem)
+        return suffix in TABLES or suffix in self.suffixes or is_list_of_split
 
     def _split_folders(self, subfolders: list[str], has_own_data: bool) -> list[str]:
-        """The subfolders to choose one of. None if it takes a look at the files to tell the splits apart."""
+        """The subfolders to choose one of. Empty if it takes a look at the files to tell the splits apart."""
         if self.split.name in subfolders and not self.split.is_named:
             return subfolders
         names = sorted(splits_among(subfolders))
@@ -144,6 +145,7 @@ class Reader(ArrowReader):
             by_suffix["input" if suffix in self.suffixes else "manifest" if suffix in MANIFESTS else suffix].append(
                 file
             )
+        by_suffix["manifest"] += _named_for_splits(by_suffix[".json"])  # other JSON files are seldom tables
         files = by_suffix["input"]
         tables = by_suffix[".parquet"] or by_suffix["manifest"]
 
@@ -158,7 +160,8 @@ class Reader(ArrowReader):
         paths = relative_to(folder, files)
         splits = splits_of_files(paths, self.train_may_be_class, are_examples)
         if not any(splits) and self.role != "text" and (self.split.name != ALL or self.required[1:]):
-            if split_tables := self._split_tables(by_suffix["manifest"] or tables):
+            split_tables = self._split_tables(by_suffix["manifest"] or tables)
+            if split_tables:
                 return self._tables(split_tables, folder)
             splits = splits_of_listed(paths, _lists_of_splits(by_suffix[".txt"], files))
         elif not are_examples and self.split.name and self.split.name not in splits:
@@ -169,7 +172,8 @@ class Reader(ArrowReader):
 
     def _split_tables(self, tables: list[str]) -> list[str]:
         """Those of the tables among recordings or images that say which split each file is in."""
-        if named := _named_for_splits(tables):
+        named = _named_for_splits(tables)
+        if named:
             return named
         known = self.columns.known_names()
         return [table for table in tables if suffix_of(table) in MANIFESTS and manifests.has_splits(Path(table), known)]
@@ -214,9 +218,10 @@ class Reader(ArrowReader):
         return Listing(cells, place, split=split, skipped=skipped)
 
 
-def _named_for_splits(tables: list[str]) -> list[str]:
-    stems = splits_among({Path(table).stem for table in tables}, train_may_be_class=False)
-    return [table for table in tables if Path(table).stem in stems]
+def _named_for_splits(files: list[str]) -> list[str]:
+    stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
+    splits = splits_among(set(stems), train_may_be_class=False)
+    return [file for file, stem in zip(files, stems, strict=True) if stem in splits]
 
 
 def _may_hold_data(path: Path) -> bool:
@@ -227,7 +232,7 @@ def _may_hold_data(path: Path) -> bool:
 
 def _lists_of_splits(texts: list[str], files: list[str]) -> dict[str, list[str]]:
     """The lines of each of `texts` that is named for a split, and is not the transcript of one of `files`."""
-    named = [text for text in texts if kind_of(os.path.basename(text))]
+    named = _named_for_splits(texts)
     recordings = {os.path.splitext(file)[0] for file in files} if named else set()
     lists: dict[str, list[str]] = defaultdict(list)
     for path, text in read_each([text for text in named if os.path.splitext(text)[0] not in recordings])[0].items():
