@@ -81,10 +81,10 @@ def encoding_of(start: bytes) -> str:
 
 
 @contextmanager
-def open_text(path: Path | str) -> Iterator[TextIO]:
+def open_text(path: Path | str, errors: str = "strict") -> Iterator[TextIO]:
     """A user's text file, in which every kind of line end reads as a line feed."""
     not_text = BadInput(f"{path} is not UTF-8 text; save it as UTF-8", "not UTF-8 text")
-    with open(path, "rb") as binary, io.TextIOWrapper(binary, encoding_of(binary.peek(4))) as file:
+    with open(path, "rb") as binary, io.TextIOWrapper(binary, encoding_of(binary.peek(4)), errors) as file:
         if file.encoding == "utf-8-sig" and b"\0" in binary.peek(4)[:4]:  # as in UTF-16 without its mark
             raise not_text
         try:

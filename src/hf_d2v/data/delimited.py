@@ -44,7 +44,8 @@ def read_delimited(
     _refuse_joined_rows(path, lines, header, rows)
     _refuse_cut_cells(path, lines, header, rows)
     if len(rows) > 1 and _is_total(rows[-1].cells):
-        logger.warning("Line %d of %s is a total, and is left out.", rows.pop().line, path)
+        total = rows.pop()
+        logger.warning("Line %d of %s is a total, and is left out.", total.line, path)
     for row in rows:
         row.cells.extend([""] * (len(header.names) - len(row.cells)))
     columns = {name: [row.cells[i] for row in rows] for i, name in enumerate(header.names)}

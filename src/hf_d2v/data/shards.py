@@ -33,9 +33,11 @@ def parquet_rows(path: str) -> Rows:
 
 def text_rows(path: str) -> Rows:
     try:
-        with open_text(path) as file:
-            yield from ({"text": line} for line in file)
-    except BadInput:
+        with open_text(path, errors="surrogateescape") as file:
+            for line in file:
+                line.encode()  # fails at the line that is at fault, and not at the start of its buffer
+                yield {"text": line}
+    except (BadInput, UnicodeEncodeError):
         raise DamagedShard("the shard is not UTF-8 text") from None
 
 

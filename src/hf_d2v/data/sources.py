@@ -80,7 +80,8 @@ class Reader(ArrowReader):
         files = [file for file in download.files if suffix_of(file) != ".zip"]
         for archive in sorted(set(download.files) - set(files)):
             files += find_files(Path(datasets.DownloadManager().extract(archive)), self.suffixes | TABLES)[0]
-        if tables := [file for file in files if is_metadata(Path(file))]:
+        tables = [file for file in files if is_metadata(Path(file))]
+        if tables:
             return self._tables_of_one_split(tables, name)
         return self._examples([file for file in files if suffix_of(file) in self.suffixes], Path(download.root))
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
@@ -164,8 +164,7 @@ def splits_of_listed(files: Sequence[str], lists: Mapping[str, Iterable[str]]) -
         return _deciding(name for tail in tails for name in listed_in.get(tail, ()))
 
     splits = list(map(split_of, files))
-    counts = Counter(filter(None, splits))
-    if counts and TRAIN not in map(kind_of, counts):
+    if any(splits) and TRAIN not in map(kind_of, set(splits)):
         return [split or TRAIN for split in splits]
     return splits
 
