@@ -90,6 +90,11 @@ def test_rows_may_repeat_a_recording_to_weigh_or_tag_it(read):
     assert spans(read("id;text", "1;hi", "2;hi")) == spans(read("id;label", "1;dog", "2;rain")) == [(None, 100)] * 2
 
 
+def test_a_short_utterance_may_have_several_transcripts(folder):
+    (folder / "data.csv").write_text("file,text\nclips/a.wav,okay\nclips/a.wav,OK")
+    assert [clip.text for clip in load_corpus(folder / "data.csv").items] == ["okay", "OK"]
+
+
 def test_a_row_without_times_never_gets_what_the_others_share(read):
     corpus = read("start;end", "0;40", ";", "40;60", "60;")
     assert [(clip.start, clip.size) for clip in corpus.items] == [(0, 40), (40, 20), (60, 40)]

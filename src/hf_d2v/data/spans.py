@@ -20,6 +20,7 @@ from .times import Span, Times
 
 SAME_LENGTH = 0.1  # seconds by which a clip may differ from the span that it was cut from
 ROUNDING = 1  # seconds by which times may lie beyond their recording
+UTTERANCE_SECONDS = 5  # up to here, several transcripts of a clip are versions of one sentence, and not its parts
 NAME_THE_TIMES = "name its times with --start_column and --end_column"
 _NUMERIC = re.compile(r"\d[\d.,:]*( ?(-|–|-->) ?\d[\d.,:]*)? ?[a-z]{0,3}")  # a number, a time or a range of those
 _TIME_WORDS = {"time", "timestamp", "from", "position", *UNITS}.union(*TIME_NAMES.values())
@@ -88,7 +89,7 @@ class Clips:
         for alike in untimed.values():
             self._refuse_unread_times(alike)
             transcripts = {" ".join(_text(self.texts, row).split()) for row in alike}
-            if len(transcripts - {""}) > 1:
+            if len(transcripts - {""}) > 1 and self.measurements[alike[0]].seconds > UTTERANCE_SECONDS:
                 reason = f"other rows give its recording other transcripts; keep one, or {NAME_THE_TIMES}"
                 self.faults |= dict.fromkeys(alike, reason)
 
