@@ -15,6 +15,7 @@ from mock_hub import MockHub
 
 import hf_d2v
 from hf_d2v import recipes
+from hf_d2v.data.synthetic import write_corpus
 from hf_d2v_cli.main import main
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "\nhf-d2v " in page.read_text()]
@@ -42,17 +43,20 @@ def _small_recipes(monkeypatch):
 def stand_ins(page, speech, beeps, pictures, reviews, recogniser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(speech, "recordings")
-    write_shards(speech, Path("shards"))
+    write_shards(write_corpus(Path("others"), range(4, 8), clips_each=6), Path("shards"))
     header, *rows = (speech / "metadata.csv").read_text().splitlines()
-    table = "\n".join([header, *(f"recordings/{row}" for row in rows)])
+    texts = [row.split(",")[1] for row in rows]
+    rows = [f"recordings/{row}" for row in rows]
     if page.name == "sound.md":
-        table = beeps.read_text()
-        for name in ("train", "test"):
-            shutil.copytree(beeps.with_suffix(""), name)
+        header, *rows = beeps.read_text().splitlines()
+        rows = [f"beeps/{row}" for row in rows]
+        shutil.copytree(beeps.with_suffix(""), "beeps")
     elif page.name == "images-and-text.md":
-        table = reviews.read_text()
-        for name in ("photos", "animals/train", "animals/test", "imagenet"):
+        header, *rows = reviews.read_text().splitlines()
+        for name in ("photos", "imagenet"):
             shutil.copytree(pictures, name)
+        shutil.copytree(pictures, "animals/train", ignore=shutil.ignore_patterns("[67].png"))
+        shutil.copytree(pictures, "animals/test", ignore=shutil.ignore_patterns("[0-5].png"))
         hf_d2v.load_image(pictures / "red/0.png").save("cat.jpg")
         hf_d2v.pretrain("vision-v1-large", pictures, "runs/stage-1")
     elif page.name == "checkpoints.md":
@@ -63,9 +67,8 @@ def stand_ins(page, speech, beeps, pictures, reviews, recogniser, tmp_path, monk
         shutil.copyfile(SHARED / "reference/v1_audio/checkpoint.pt", "checkpoint.pt")
     elif page.name == "recognition.md":
         shutil.copytree(recogniser, "runs/recogniser")
-    for name in ("train.csv", "dev.csv", "test.csv"):
-        Path(name).write_text(table)
-    texts = [row.split(",")[1] for row in rows]
+    for name, own in {"train.csv": rows[:-12], "dev.csv": rows[-12:-6], "test.csv": rows[-6:]}.items():
+        Path(name).write_text("\n".join([header, *own]))
     for name in ("sentences.txt", "corpus.txt", "reviews.txt"):
         Path(name).write_text("\n".join(texts))
     Path("chapter.txt").write_text(texts[0])
@@ -73,9 +76,12 @@ def stand_ins(page, speech, beeps, pictures, reviews, recogniser, tmp_path, monk
         soundfile.write(name, hf_d2v.load_audio(speech / "voice0_0.wav"), 16_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if page.name != "results.md"], ids=lambda page: page.name)
 def test_the_commands_run(page, stand_ins, tmp_path, capsys):
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", "")
+    if "hf-d2v lm tune" in blocks:
+        pytest.importorskip("ctc_beam_decoder")
     # A launcher's own part is left to the tests with two processes.
     lines = re.findall(
         r"(?:^hf-d2v |-m hf_d2v )(.*?)(?: > \S+)?$", blocks.replace(".slurm", " -m hf_d2v pretrain"), re.M
