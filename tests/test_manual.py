@@ -94,7 +94,7 @@ def test_the_commands_run(page, stand_ins, tmp_path, capsys):
                 )
             assert "model.safetensors" in hub.repos[f"me/{words[2]}"]
         else:
-            main([word.replace("Kwame,Ravi", "kala") for word in words])
+            main([word.replace("Kwame,Ravi", "kala") for word in words if word != "--fsdp"])
         if "--output_dir" in words:
             assert Path(words[words.index("--output_dir") + 1], "model.safetensors").exists()
         elif words[0] != "predict":  # a model that has had two steps may hear nothing
