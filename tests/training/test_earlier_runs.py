@@ -95,6 +95,11 @@ def test_validation_rows_that_it_also_trains_on_are_declared(caplog):
     assert "also in its training data" in caplog.text
 
 
+def test_an_option_that_it_ignored_does_not_stop_it(caplog):
+    repeat("pretrain-speech", fsdp=True)
+    assert read_log(RUN)[-1]["step"] == 4 and "--fsdp has no effect" in caplog.text
+
+
 @pytest.mark.parametrize("change", [{"channel": 0}, {"language": "tr"}, {"seed": 1}, {"warmup_steps": 0.5}])
 def test_another_command_is_still_refused(change):
     with pytest.raises(UserError, match=f"{next(iter(change))} is "):

@@ -28,6 +28,7 @@ def after_each_step(monkeypatch, action):
     monkeypatch.setattr(Progress, "step", lambda self: (real(self), action()))
 
 
+@pytest.mark.slow
 @each_task
 def test_a_resumed_run_keeps_what_it_was_told_to_until_told_otherwise(task, recipes, speech, tmp_path):
     train = getattr(hf_d2v, task)

@@ -89,8 +89,14 @@ class Run:
         """Raises if the user chose one of these options. Those that define a resumed run were settled at its start."""
         for name, choice in self.recipe.chosen.items():
             is_settled = bool(self.recorded) and name not in MAY_CHANGE
-            if not is_settled and not (flags_only and choice.file):
+            if is_settled or (flags_only and choice.file):
+                continue
+            try:
                 choice.refuse_if_in(unread)
+            except UserError as refusal:
+                if not self.folder.began_in_0_3:
+                    raise
+                logger.warning("%s.", refusal)  # that release accepted it, and its command must still resume
 
     def list_rows(self, data: Any, eval_data: Any, **needs: bool) -> list[list[tuple[str, Listing]]]:
         """Checks the command, then lists each source of the training data, and of the validation data if any."""
