@@ -86,7 +86,7 @@ def test_a_stock_model_goes_in_and_a_data2vec_one_comes_back(name, fields, tmp_p
 
 def test_wav2vec2s_norm_over_time_ignores_padding_and_windows(tmp_path, monkeypatch):
     original = saved_stock("Wav2Vec2Model", AUDIO, tmp_path)
-    monkeypatch.setattr("hf_d2v.models.audio_frontend.CACHE_ELEMENTS", 2000)
+    monkeypatch.setattr("hf_d2v.acceleration.cpu_skipping.CACHE_ELEMENTS", 2000)
     clips = [clip + 0.5 for clip in noise(6000, 900, 2500)]
     output = open_model(tmp_path).load()(**padded(clips)).last_hidden_state
     for row, clip in zip(output, clips, strict=True):
