@@ -5,6 +5,7 @@ import sys
 
 import yaml
 from helpers import ROOT, shrunk, weights
+from PIL import Image
 
 import hf_d2v
 
@@ -40,7 +41,9 @@ def test_the_tagging_example(beeps, tmp_path, monkeypatch, capsys):
 def test_the_glue_protocol_and_lora(reviews, tmp_path, monkeypatch, capsys):
     encoder = tmp_path / "encoder"
     hf_d2v.pretrain("text-v2-tiny", reviews, encoder, max_steps=1, **shrunk("text-v2-tiny"))
-    flags = ["--model", encoder, "--data", reviews, "--eval_data", reviews, "--output_dir", tmp_path / "glue"]
+    dev = tmp_path / "dev.csv"
+    dev.write_text("sentence,label\nA great film.,good\nA dull film.,bad")
+    flags = ["--model", encoder, "--data", reviews, "--eval_data", dev, "--output_dir", tmp_path / "glue"]
     run(monkeypatch, "sweep.py", "--glue", *flags, "--set", "max_steps=1")
     scores = json.loads((tmp_path / "glue/scores.json").read_text())
     assert scores["metric"] == "accuracy" and list(map(len, scores["scores"].values())) == [5] * 4
@@ -55,7 +58,10 @@ def test_the_glue_protocol_and_lora(reviews, tmp_path, monkeypatch, capsys):
 def test_an_ablation_is_swept_and_plotted(pictures, tmp_path, monkeypatch):
     (tmp_path / "small.yaml").write_text(yaml.safe_dump({"extends": "vision-v2-tiny", **shrunk("vision-v2-tiny")}))
     flags = ["--pretrain", tmp_path / "small.yaml", "--finetune", "classify-image-tiny", "--output_dir", tmp_path / "k"]
-    flags += [f"--{name}={pictures}" for name in ("pretrain_data", "data", "eval_data")]
+    for colour in ("red", "green"):
+        (tmp_path / "dev" / colour).mkdir(parents=True)
+        Image.new("RGB", (32, 32), colour).save(tmp_path / "dev" / colour / "plain.png")
+    flags += ["--pretrain_data", pictures, "--data", pictures, "--eval_data", tmp_path / "dev"]
     run(monkeypatch, "sweep.py", "teacher_window", 1, "none", *flags, "--seeds", 2, "--set", "max_steps=2")
     windows = [
         json.loads(path.read_text())["teacher_window"] for path in sorted(tmp_path.glob("k/*/*/encoder/config.json"))

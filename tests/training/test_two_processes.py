@@ -79,13 +79,8 @@ def runs(tmp_path_factory, recipes, pretrained, speech, beeps, pictures, reviews
     for head, recipe, source, settings in [
         ("ctc", recipes["finetune"], speech, start),
         ("seq2seq", "joint-ctc-attention", speech, start | {"speller_size": 16, "speller_dropout": 0, "beam_width": 1}),
-        ("tagger", "tag-tiny", beeps, {"architecture": "sound-v2-tiny", "mixup_prob": 0, "batch_seconds": 7}),
-        (
-            "image classifier",
-            "classify-image-tiny",
-            pictures,
-            {"architecture": "vision-v2-tiny", "mixup_prob": 0, "batch_size": 7},
-        ),
+        ("tagger", "tag-tiny", beeps, {"architecture": "sound-v2-tiny", "batch_seconds": 7}),
+        ("image classifier", "classify-image-tiny", pictures, {"architecture": "vision-v2-tiny", "batch_size": 7}),
         ("text classifier", "classify-text-tiny", reviews, {"architecture": "text-v2-tiny", "batch_size": 7}),
     ]:
         small = {"architecture": str(folder / f"{settings['architecture']}.yaml")} if "architecture" in settings else {}

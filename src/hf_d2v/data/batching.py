@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from .padded_cost import cut_evenly
+
 BUCKET_RATIO = 1.12  # of the longest to the shortest example in a length bucket
 
 
@@ -14,12 +16,6 @@ def cut(sizes: np.ndarray, parts: int) -> np.ndarray:
     """Where to split a list of sizes into `parts` runs of about equal total."""
     middles = np.cumsum(sizes) - sizes / 2
     return np.searchsorted(middles, sizes.sum() * np.arange(1, parts) / parts)
-
-
-def share(sizes: np.ndarray, parts: int, part: int) -> range:
-    """The places of one of those runs."""
-    bounds = [0, *cut(sizes, parts).tolist(), len(sizes)]
-    return range(bounds[part], bounds[part + 1])
 
 
 class BatchPlan:
@@ -37,7 +33,8 @@ class BatchPlan:
         weights: np.ndarray | None = None,
     ) -> None:
         self.sizes, self.seed, self.weights = np.asarray(sizes), seed, weights
-        self.buckets = np.floor(np.log(sizes if lengths is None else lengths) / math.log(BUCKET_RATIO))
+        self.lengths = np.asarray(sizes if lengths is None else lengths)
+        self.buckets = np.floor(np.log(self.lengths) / math.log(BUCKET_RATIO))
         # Shuffling stays inside a bucket, so the same cuts serve every epoch and any step is found at once.
         cuts = np.unique(cut(np.sort(self.sizes), math.ceil(self.sizes.sum() / total)))
         self.cuts = cuts[(cuts > 0) & (cuts < len(self.sizes))]
@@ -67,6 +64,7 @@ class MicroBatches(torch.utils.data.Dataset):
 
     def __init__(self, examples: Any, plan: BatchPlan, steps: int, parts: int, mix: Callable | None = None) -> None:
         self.examples, self.plan, self.steps, self.parts, self.mix = examples, plan, steps, parts, mix
+        self._step, self._places = -1, list[range]()  # of the step that was last cut
 
     def __len__(self) -> int:
         return self.steps * self.parts
@@ -74,11 +72,13 @@ class MicroBatches(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> list[dict[str, Any]]:
         step, part = divmod(index, self.parts)
         epoch, chosen = self.plan.batch(step)
+        if step != self._step:
+            self._step, self._places = step, cut_evenly(self.plan.lengths[chosen], self.parts)
 
         def draw(places: Sequence[int]) -> dict[int, dict[str, Any]]:
             # An example that is drawn several times in an epoch gets another view each time.
             views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in places]
             return dict(zip(places, self.examples.draw_many([int(chosen[i]) for i in places], views), strict=True))
 
-        examples = draw(share(self.plan.sizes[chosen], self.parts, part))
+        examples = draw(self._places[part])
         return self.mix(examples, len(chosen), draw) if self.mix else list(examples.values())

@@ -2,9 +2,7 @@
 
 import difflib
 import math
-from collections import Counter
 from collections.abc import Iterable
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,9 +12,9 @@ import yaml
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from ..errors import UserError
-from ..files import read_text
 from ..models.registry import CONFIGS, config_class
 from .applicability import Choice, unread_by_task
+from .recipe_files import read_values
 from .settings import SCHEMAS
 
 _FOLDER = Path(__file__).parent
@@ -188,42 +186,18 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
         raise UserError(f"{name} is neither a recipe nor a file{_nearest(name, names())}; `hf-d2v recipes` lists them")
     if path.resolve() in parents:
         raise UserError(f"{path} extends itself")
-    values = _parse(path)
+    values = read_values(path)
+    _refuse_both_lengths(values, f"{path} gives both max_steps and num_train_epochs; set one of them to null")
     if name in names():
         values[_ORIGIN] = name
     parent = values.pop("extends", None)
     return _over(_read(str(parent), path.parent, (*parents, path.resolve())) if parent else {}, values)
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    """The lines of one file. YAML would let a later line silently replace an earlier one of the same name."""
-    try:
-        values, tree = _load_yaml(read_text(path))
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict) or tree is None:
-        raise UserError(f"{path} must hold lines of the form `name: value`")
-    values = deepcopy(values)
-    for name, count in Counter(key.value for key, _ in tree.value).items():
-        if count > 1:
-            raise UserError(f"{path} gives {name} {count} times; keep one line")
-    for key, node in tree.value:  # to YAML, `no` is false and not Norwegian
-        if key.value.endswith(("language", "_column")) and isinstance(values[key.value], bool):
-            values[key.value] = node.value
-    _refuse_both_lengths(values, f"{path} gives both max_steps and num_train_epochs; set one of them to null")
-    return values
-
-
-@cache
-def _load_yaml(text: str) -> tuple[Any, yaml.Node | None]:
-    """The values, and the tree of nodes that has them as they were typed."""
-    return yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
-
-
 def _printed_from(description: str) -> str | None:
     """The built-in recipe that a file was printed from, which it tells by its description."""
     for name in names():
-        if description and _parse(_FOLDER / f"{name}.yaml")["description"] == description:
+        if description and read_values(_FOLDER / f"{name}.yaml")["description"] == description:
             return name
     return None
 

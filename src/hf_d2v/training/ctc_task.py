@@ -75,7 +75,7 @@ def _new_rules(run: Run) -> TextRules:
     """Those of the starting model, but for what the recipe or a flag says."""
     inherited = _inherited_processor(run)
     names = asdict(TextRules()).keys() & run.settings.model_fields_set
-    changes = {name: getattr(run.settings, name) for name in names}
+    changes = {name: getattr(run.settings, name) for name in names if getattr(run.settings, name) is not None}
     return (TextRules.of(inherited.tokenizer) if inherited else TextRules()).updated(**changes)
 
 

@@ -28,6 +28,7 @@ from ..recipes.settings import MAY_CHANGE
 from .adaptation import adapted_settings, check_phases, count_head_only_steps
 from .hardware import Hardware
 from .heads import report_left_out
+from .memory import examples_that_fit
 from .migration import hold_out_as_in_0_3, measure_as_in_0_3, phases_as_in_0_3
 from .progress import check_trackers
 from .run_data import RunData
@@ -211,16 +212,22 @@ class Run:
         earlier = self.folder.record.get("micro_batches", {}) if self.folder.step and self.same_data else {}
         accumulation = settings.gradient_accumulation_steps or (not settings.micro_batch and earlier.get(setup))
         if not accumulation:
-            size = settings.micro_batch or (
-                data.largest_size * hardware.examples_that_fit(model, collator([data.largest()] * 2))
-            )
-            accumulation = processes.most(math.ceil(data.step_size / processes.count / size))
+            needed = self._micro_batches_needed(model, data, collator)
+            accumulation = processes.most(math.ceil(needed / processes.count))
         hardware.prepare(model)
         self.folder.update_record(micro_batches={setup: accumulation})
         step, parts = data.amount(data.step_size), accumulation * processes.count
         split = f", in {parts} micro-batches" * (parts > 1)
         logger.info("%s on %s, on %s: %s a step%s.", title, data, hardware, step, split)
         return accumulation
+
+    def _micro_batches_needed(self, model: Any, data: RunData, collator: Any) -> int:
+        """For a step, over all processes: by the size that the user gave, or else by the memory."""
+        if self.settings.micro_batch:
+            return math.ceil(data.step_size / self.settings.micro_batch)
+        largest, most = data.largest(), math.ceil(data.step_size / data.largest_size)
+        fitting = examples_that_fit(model, self.hardware, lambda count: collator([largest] * count), most)
+        return data.micro_batches_needed(fitting)
 
     def evaluation(self, scores: dict[str, float], data: RunData) -> Evaluation:
         """`scores` with the rows that they are from: the validation data, or else a sample of the training data."""

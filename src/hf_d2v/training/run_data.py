@@ -10,6 +10,7 @@ from ..data.batching import BatchPlan, MicroBatches
 from ..data.corpus import Corpus
 from ..data.examples import EXAMPLES
 from ..data.labels import LabelSet
+from ..data.padded_cost import cut_to_fit
 from ..errors import UserError
 from .skips import SkipLog
 
@@ -88,6 +89,12 @@ class RunData:
         quiet = replace(self.sample, on_skip=lambda _: None)
         examples = [quiet[i] for i in range(len(quiet))]
         return quiet.largest(max(examples, key=lambda example: len(example[self.inputs.key])), self.longest)
+
+    def micro_batches_needed(self, examples: float) -> int:
+        """For the dearest step of an epoch, if so many of the largest examples fit in one micro-batch."""
+        plan, budget = self.plan, examples * self.longest
+        steps = (plan.lengths[plan.batch(step)[1]] for step in range(plan.steps_per_epoch))
+        return max(len(cut_to_fit(lengths, budget)) - 1 for lengths in steps)
 
     def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
         """A loader's dataset and sampler for this process's micro-batches after step `first`."""

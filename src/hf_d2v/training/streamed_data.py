@@ -1,14 +1,15 @@
 """A run's examples when they come from a stream."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..data.batching import share
 from ..data.corpus import Corpus
 from ..data.examples import Examples
+from ..data.padded_cost import cut_evenly
 from ..data.streaming import Source, Stream
 from .run import Run
 from .run_data import RunData
@@ -39,6 +40,10 @@ class StreamedData(RunData):
     def position(self, step: int) -> Any:
         return self._positions[step] | {"of": self._what}
 
+    def micro_batches_needed(self, examples: float) -> int:
+        """The steps of a stream are not known beforehand, so this is for one of the largest examples."""
+        return math.ceil(self.step_size / self.largest_size / examples)
+
     def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
         position = position if position and position["of"] == self._what else None  # other data starts afresh
         return _Decoded(replace(self.train, corpus=self.skips.empty)), self._dealt(first, parts, position)
@@ -52,8 +57,8 @@ class StreamedData(RunData):
             self._positions.pop(step - 1000, None)  # far behind what loaders read ahead
             self.skips.total = max(self.skips.total, after["rows"] + after["buffered"])
             self.skips(*corpus.skipped)
-            sizes = np.array(replace(self.train, corpus=corpus).sizes())
-            shares = ([corpus.items[i] for i in share(sizes, parts, part)] for part in range(parts))
+            lengths = np.array(replace(self.train, corpus=corpus).lengths())
+            shares = ([corpus.items[i] for i in places] for places in cut_evenly(lengths, parts))
             batches = [
                 (
                     replace(corpus, items=items, inputs={x.row: corpus.inputs[x.row] for x in items}, skipped=[]),
