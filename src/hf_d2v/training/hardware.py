@@ -1,4 +1,4 @@
-"""Fits a run to the machine: device, precision, micro-batches, loader workers and the allocator."""
+"""Fits a run to the machine: device, precision, compilation, loader workers and the allocator."""
 
 import ctypes
 import os
@@ -7,17 +7,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
-from torch import Tensor
 
 from ..acceleration.compilation import compiled
 from ..acceleration.devices import fast_bf16, has_triton
 from ..errors import UserError
 from .processes import Processes
-
-CPU_ACTIVATION_BYTES = 4 * 2**30  # larger micro-batches are no faster there
-ACTIVATION_SHARE = 0.6  # of the free memory. The rest is for the teacher's features, temporaries and fragmentation
 
 
 def keep_freed_memory() -> None:
@@ -82,23 +77,3 @@ class Hardware:
     def compiled(self) -> AbstractContextManager[None]:
         """For the forward and backward pass of a training step. Evaluation is too rare to be worth its own graphs."""
         return compiled() if self.compiles else nullcontext()
-
-    def examples_that_fit(self, model: Any, pair: dict[str, Tensor]) -> float:
-        """By what a trial pass over two of the largest examples would keep for its backward pass."""
-        sizes: list[int] = []
-        layerdrop, model.config.layerdrop = model.config.layerdrop, 0
-        hooks = torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.nbytes), lambda x: x)
-        with torch.random.fork_rng([] if self.on_cpu else [self.device]), self.autocast(), hooks:
-            model.train()(**{name: tensor.to(self.device) for name, tensor in pair.items()})
-        model.config.layerdrop = layerdrop
-
-        # Still to come are the gradients, which accumulate whole, and Adam's two moments.
-        state = sum(weight.nbytes for weight in model.parameters() if weight.requires_grad)
-        state *= 1 + 2 / (self.processes.count if self.sharded else 1)
-        if self.on_cpu:
-            free = psutil.virtual_memory().available / self.processes.on_node
-        else:
-            torch.cuda.empty_cache()
-            free = torch.cuda.mem_get_info(self.device)[0]
-        room = min(ACTIVATION_SHARE * (free - state), CPU_ACTIVATION_BYTES if self.on_cpu else free)
-        return max(1, 2 * room / max(1, sum(sizes)))

@@ -135,7 +135,11 @@ class PretrainingLoop:
 
     def _summary(self, losses: list[Tensor], batches: list[Batch]) -> dict[str, float]:
         """The mean loss of the steps taken since the last logged one, with this step's masking and teacher decay."""
-        tokens = sum(self.data.inputs.count_tokens(batch)[0].sum() for batch in batches)
+        # An empty micro-batch of images holds a blank one, with no attention mask to say so. Nothing in it is masked.
+        counts = [
+            batch["token_counts"] for batch in batches if "attention_mask" in batch or batch["token_counts"].masked
+        ]
+        tokens = torch.tensor(sum(count.valid for count in counts), device=self.hardware.device)
         tokens = self.accelerator.reduce(tokens, "sum").clamp(min=1) * self.config.num_views
         return {
             "loss": float(self.accelerator.reduce(torch.stack(losses).nanmean(), "sum")),
