@@ -69,7 +69,7 @@ VALUES = yaml.safe_load("""
  loss_beta: [0.01], loss_scale: [3], cls_loss_weight: [5], ema_decay: [0.5], ema_end_decay: [0.5],
  ema_anneal_end_step: [1], teacher_shares: [[encoder.layers.0]], sampling_rate: [12000], num_mel_bins: [24],
  mel_type: [kaldi, centred], mel_window_length: [256], mel_hop_length: [128], mel_min_frequency: [300],
- mel_max_frequency: [3000], patch_size: [2], encoder_type: [crnn, transformer], conv_dim: [[6]], conv_kernel: [[5]],
+ mel_max_frequency: [3000], patch_size: [2], conv_dim: [[6]], conv_kernel: [[5]],
  conv_stride: [[3]], feat_extract_norm: [group], feature_grad_mult: [0.5], num_conv_pos_embeddings: [2],
  conv_pos_kernel_size: [5], num_conv_pos_embedding_groups: [4], mask_time_prob: [0.8], mask_time_length: [5],
  mask_feature_prob: [0.8], mask_feature_length: [3], pooling: [cls], classifier_proj_size: [4], window_seconds: [0.2],
@@ -91,7 +91,7 @@ SHOWN_ELSEWHERE = yaml.safe_load("""
  gradient_checkpointing: true, torch_compile: true, use_cpu: true, dataloader_num_workers: 1, fsdp: true,
  eval_strategy: epoch, save_total_limit: 1, report_to: [x], disable_tqdm: true, push_to_hub: true, hub_model_id: x,
  hub_private_repo: false, hub_overwrite: true, collapse_check_after: 1, min_target_std: 0.5, min_prediction_std: 0.5,
- min_between_clips_std: 0.5}
+ min_between_clips_std: 0.5, encoder_type: crnn}
 """)
 # The data or the tokenizer sets these, so every run refuses them.
 NEVER_CHOSEN = {"pad_token_id": 3, "bos_token_id": 3, "eos_token_id": 3, "mask_token_id": 3}

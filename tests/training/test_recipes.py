@@ -12,6 +12,7 @@ from hf_d2v.training.optimization import make_optimizer, rate_factor
 def test_a_printed_recipe_is_the_same_recipe(name, tmp_path):
     (tmp_path / "copy.yaml").write_text(load_recipe(name).to_yaml())
     assert load_recipe(tmp_path / "copy.yaml").settings.model_dump() == load_recipe(name).settings.model_dump()
+    assert load_recipe(tmp_path / "copy.yaml").chosen == {}  # so that a run refuses none of its lines
     assert hf_d2v.recipe_config(tmp_path / "copy.yaml").to_dict() == hf_d2v.recipe_config(name).to_dict()
 
 

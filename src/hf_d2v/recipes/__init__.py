@@ -129,7 +129,7 @@ def load_recipe(recipe: str | Path, task: str | None = None, /, **overrides: Any
     """A built-in recipe by name, or a YAML file. An override may be text, as typed after a flag."""
     values = _read(str(recipe), Path(), ())
     own_task, description = values.pop("task", task), str(values.pop("description", ""))
-    origin = values.pop(_ORIGIN, None) or _printed_from(description)
+    origin = values.pop(_ORIGIN, None) or _printed_from(description, values.get("modality", "audio"))
     if own_task not in ("pretrain", "finetune"):
         raise UserError(f"{recipe} must say `task: pretrain` or `task: finetune`, or extend a recipe that does")
     if task not in (None, own_task):
@@ -194,10 +194,11 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
     return _over(_read(str(parent), path.parent, (*parents, path.resolve())) if parent else {}, values)
 
 
-def _printed_from(description: str) -> str | None:
+def _printed_from(description: str, modality: str) -> str | None:
     """The built-in recipe that a file was printed from, which it tells by its description."""
     for name in names():
-        if description and read_values(_FOLDER / f"{name}.yaml")["description"] == description:
+        values = _read(name, Path(), ())
+        if (values["description"], values.get("modality", "audio")) == (description, modality):
             return name
     return None
 
