@@ -29,6 +29,8 @@ for kill in range(int(kills) + 1):
     if kill < int(kills):
         before, deadline = checkpoints.steps(), time.monotonic() + 60
         while kill % 4 == 0 and checkpoints.steps() == before and time.monotonic() < deadline:
+            if os.waitpid(child, os.WNOHANG)[0]:
+                sys.exit("the command ended before it saved anything new")
             time.sleep(0.002)  # so that the run gets somewhere, however slow the machine
         time.sleep(rng.uniform(0, float(seconds)))
         stale = checkpoints.scratch.exists()

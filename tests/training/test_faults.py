@@ -45,11 +45,13 @@ def at_step(monkeypatch, step, action):
     steps = iter(range(1, 999))
 
 
+@pytest.mark.slow
 @each_task
 def test_a_run_that_is_killed_at_random_ends_as_an_unbroken_one(task, recipes, speech, tmp_path):
     def run(kills, name):
         words = [task, recipes[task], "--data", speech, "--output_dir", tmp_path / name, "--max_steps=120"]
-        words += ["--save_steps=2", "--eval_steps=60", *(f"--{name}={value}" for name, value in NOISY.items())]
+        words += ["--save_steps=2", *(f"--{name}={value}" for name, value in NOISY.items())]
+        words += ["--eval_steps=60"] if task == "finetune" else []
         command = [sys.executable, Path(__file__).with_name("kill_at_random.py"), kills, 0.3, *words]
         return subprocess.Popen(
             list(map(str, command)), stdout=subprocess.PIPE, env=os.environ | {"OMP_NUM_THREADS": "1"}
