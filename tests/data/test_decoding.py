@@ -35,6 +35,8 @@ def saved(seconds, container, subtype=None, rate=RATE):
 def encoded(seconds, container, codec, rate=RATE, tracks=1, **options):
     with av.open(buffer := io.BytesIO(), "w", format=container, options=options) as file:
         for stream in [file.add_stream(codec, rate=rate, layout="mono") for _ in range(tracks)]:
+            if codec == "wmav2":
+                stream.bit_rate = 64_000  # it has no default
             frame = av.AudioFrame.from_ndarray(np.float32([sweep(seconds, rate)]), format="flt", layout="mono")
             frame.sample_rate, frame.pts = rate, 0
             file.mux(stream.encode(frame) + stream.encode(None))
@@ -44,6 +46,11 @@ def encoded(seconds, container, codec, rate=RATE, tracks=1, **options):
 def with_stated_size(wav, size):
     at = wav.index(b"data") + 4
     return b"RIFF" + struct.pack("<I", min(at + size, 2**32 - 1)) + wav[8:at] + struct.pack("<I", size) + wav[at + 4 :]
+
+
+def without_caf_size(caf):
+    at = caf.index(b"data") + 4
+    return caf[:at] + struct.pack(">q", -1) + caf[at + 8 :]
 
 
 def picture_tag():
@@ -73,6 +80,7 @@ SIX_SECONDS = {
     "no sizes 24.wav": lambda: with_stated_size(saved(6, "WAV", "PCM_24"), 0),
     "tagged.wav": lambda: saved(6, "WAV") + picture_tag(),
     "adpcm.wav": lambda: saved(6, "WAV", "IMA_ADPCM"),
+    "no size.caf": lambda: without_caf_size(saved(6, "CAF")),
     "raw.gsm": lambda: saved(6, "RAW", "GSM610", 8000),
 }
 
@@ -121,9 +129,31 @@ def test_a_hole_in_a_file_is_not_passed_over(kind, filling):
         load_audio(content[: len(content) // 2] + 1000 * filling + content[len(content) // 2 + 1000 :])
 
 
+@pytest.mark.parametrize("kind", ["WAV", "W64", "AIFF", "NIST", "ipod aac", "asf wmav2"])
+def test_joined_files_that_would_give_only_their_first_part_are_refused(kind, tmp_path):
+    part = saved(3, kind) if kind.isupper() else encoded(3, *kind.split())
+    assert len(load_audio(part)) / RATE == pytest.approx(3, abs=0.1)
+    (tmp_path / "both.wav").write_bytes(2 * part)
+    with pytest.raises(UserError, match="several files joined"):
+        load_audio(tmp_path / "both.wav")
+    assert ["joined" in skip.reason for skip in load_corpus(tmp_path).skipped] == [True]
+
+
+def test_a_big_endian_wav_is_not_read_as_noise():
+    def big_endian(subtype):
+        soundfile.write(buffer := io.BytesIO(), sweep(1), RATE, subtype, "BIG", "WAV")
+        return buffer.getvalue()
+
+    for subtype in ("PCM_16", "FLOAT"):
+        np.testing.assert_allclose(load_audio(big_endian(subtype)), sweep(1), atol=1e-4)
+    with pytest.raises(UserError, match="big-endian"):
+        load_audio(big_endian("PCM_24"))
+
+
 def test_what_would_be_read_only_in_part_is_refused():
-    with pytest.raises(UserError, match="several WAV files"):
-        load_audio(saved(1, "WAV") + saved(1, "WAV"))
+    wma = encoded(3, "asf", "wmav2")
+    with pytest.raises(UserError, match="cut short"):
+        load_audio(wma[: len(wma) // 2])
     with pytest.raises(UserError, match="several audio tracks"):
         load_audio(encoded(1, "matroska", "flac", tracks=2))
 

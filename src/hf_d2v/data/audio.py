@@ -17,6 +17,7 @@ SUFFIXES = {
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".sph", ".au", ".caf"),
     *(".flac", ".wv", ".ape", ".ogg", ".oga", ".opus", ".spx", ".mp3", ".mp2", ".aac", ".wma"),
     *(".m4a", ".m4b", ".mp4", ".3gp", ".3ga", ".webm", ".mka", ".amr", ".awb", ".gsm"),
+    *(".m4r", ".qta", ".weba", ".mpga", ".ac3", ".voc", ".tta", ".shn"),
 }
 OPPOSED = -0.3  # the correlation below which a channel counts as wired the other way round
 

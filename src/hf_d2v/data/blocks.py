@@ -12,6 +12,8 @@ BLOCK_SIZE = 2**16  # samples decoded at once
 MAX_HOURS = 48  # of one recording
 MAX_RATE = 1_000_000  # in Hz; more comes only from a damaged header
 CUT_SHORT = "the file is damaged or cut short: it holds less than its header says"
+JOINED = "it is several files joined end to end; join their samples with an audio editor"
+UNREADABLE = "the file is damaged or is not audio"
 
 
 class Block(NamedTuple):
@@ -41,4 +43,4 @@ def check_limits(seconds: float, rate: int) -> None:
     if seconds > 3600 * MAX_HOURS:
         raise BadInput(f"it is longer than {MAX_HOURS} hours")
     if not 0 < rate <= MAX_RATE:
-        raise BadInput("the file is damaged or is not audio")
+        raise BadInput(UNREADABLE)

@@ -12,11 +12,13 @@ import av
 import av.container
 
 from ..errors import BadInput
-from . import wav
-from .blocks import BLOCK_SIZE, CUT_SHORT, Block, check_limits, cut
+from . import containers, wav
+from .blocks import BLOCK_SIZE, CUT_SHORT, JOINED, UNREADABLE, Block, check_limits, cut
 from .checksums import AudioChecksum
+from .containers import MATROSKA, MP4
 
-MATROSKA, MP4 = "matroska,webm", "mov,mp4,m4a,3gp,3g2,mj2"  # as FFmpeg names them
+# By a file's first bytes. Trying every format takes as long as decoding a short clip.
+DEMUXERS = {b"fLaC": "flac", b"OggS": "ogg"}
 # The formats that state their length, and by how many seconds the samples may fall short of that.
 LENGTH_TOLERANCES = {
     **dict.fromkeys(["flac", "aiff", "au", "nistsphere"], 0.01),
@@ -26,8 +28,6 @@ LENGTH_TOLERANCES = {
 RATE_BITS = {"mp3": 0x180C, "aac": 0x003C}
 MP3_PADDING = 2880  # the most samples that an encoder adds before and after the sound
 VORBIS_FRAME = 4096  # samples, at most
-OGG_PAGE_BYTES = 2**16  # at most
-UNREADABLE = "the file is damaged or is not audio"
 
 
 class Scan(NamedTuple):
@@ -43,7 +43,8 @@ def open_track(file: BinaryIO, header: wav.WavHeader | None) -> Iterator["Track"
     """`file` must be one of Python's built-in file objects: a `read` written in Python would swallow Ctrl-C."""
     # A playlist may lead to no other file or address, and the slow search for DTS inside a WAV file is left out.
     options = {"protocol_whitelist": "none", "max_probe_packets": "1"}
-    demuxer = None
+    file.seek(0)
+    demuxer = DEMUXERS.get(file.read(4))
     if header and header.tag == wav.G721:  # FFmpeg's WAV reader takes these codes in the wrong order, and gives noise
         file.seek(header.offset)
         file, demuxer = io.BytesIO(file.read(header.size)), "g726le"
@@ -51,12 +52,12 @@ def open_track(file: BinaryIO, header: wav.WavHeader | None) -> Iterator["Track"
     elif header and not header.size_was_stated:
         options["ignore_length"] = "1"
     size = file.seek(0, os.SEEK_END)
-    if _ends_inside_ogg_page(file, size):
+    if containers.is_cut_short(file, size):
         raise BadInput(CUT_SHORT)
     file.seek(0)
     try:
         with av.open(file, "r", format=demuxer, container_options=options) as container:
-            yield Track(container, size)
+            yield Track(container, file, size)
     except av.FFmpegError:
         raise BadInput(UNREADABLE) from None
 
@@ -64,13 +65,14 @@ def open_track(file: BinaryIO, header: wav.WavHeader | None) -> Iterator["Track"
 class Track:
     """The audio of an open file. It can be read through once."""
 
-    def __init__(self, container: av.container.InputContainer, file_size: int) -> None:
+    def __init__(self, container: av.container.InputContainer, file: BinaryIO, file_size: int) -> None:
         streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
         if not streams:
             raise BadInput(UNREADABLE)
         if len(streams) > 1:
             raise BadInput("it has several audio tracks; save the one that you want as a file of its own")
-        self.container, self.stream, self.file_size = container, streams[0], file_size
+        self.container, self.stream = container, streams[0]
+        self.file, self.file_size = file, file_size
         self.format, self.decoder = container.format.name, self.stream.codec_context
         self.is_vorbis = self.format == "ogg" and self.decoder.name == "vorbis"
         if self.format == "flac":
@@ -99,6 +101,7 @@ class Track:
                     rates.add(int.from_bytes(content[1:3]) & rate_bits)
                     first_pts = packet.pts if first_pts is None else first_pts
                     end_pts = (packet.pts or 0) + duration
+        self._refuse_joined_files()
         packet_seconds = float(ticks * self.time_base)
         seconds = self._confirmed_seconds(packet_seconds)
         if rate_bits:  # FFmpeg finds a time by counting frames, and counts tags and frames at other rates wrongly
@@ -118,6 +121,7 @@ class Track:
             seconds += block.seconds
             check_limits(seconds, block.rate)
             yield block
+        self._refuse_joined_files()
         if self.format == "mp3" and self.stated_seconds * (self.decoder.bit_rate or 0) / 8 < 1.01 * self.file_size:
             return  # all its bytes are there, and the length may be only FFmpeg's guess from them
         if seconds < self.stated_seconds - LENGTH_TOLERANCES.get(self.format, math.inf):
@@ -135,6 +139,10 @@ class Track:
         if first.pts is None:
             raise BadInput("it has no timestamps, so a part of it cannot be found; save it as FLAC")
         return float((first.pts - zero) * self.time_base), _in_blocks(chain([first], frames))
+
+    def _refuse_joined_files(self) -> None:
+        if containers.is_joined(self.file, self.file_size, self.format):
+            raise BadInput(JOINED)
 
     def _codec_header(self, start: int, end: int) -> bytes:
         return (self.decoder.extradata or b"")[start:end]
@@ -166,24 +174,13 @@ class Track:
         for packet in self._packets():
             if failed and (packet.size or self.format == "flac"):
                 raise BadInput("the file is damaged")
-            if self.format in ("w64", "caf") and packet.is_corrupt:  # FFmpeg lowers their stated length to fit
+            # FFmpeg lowers the stated length of these formats to fit, and only marks the packet that ends early.
+            if self.format in ("w64", "caf") and packet.is_corrupt and not containers.is_open_ended_caf(self.file):
                 raise BadInput(CUT_SHORT)
             try:
                 yield from self.stream.decode(packet)
             except av.InvalidDataError:
                 failed = True
-
-
-def _ends_inside_ogg_page(file: BinaryIO, size: int) -> bool:
-    """An Ogg file states no length, so only its last page shows that it was cut."""
-    file.seek(0)
-    if file.read(4) != b"OggS":
-        return False
-    file.seek(max(0, size - OGG_PAGE_BYTES))
-    _, found, page = file.read().rpartition(b"OggS\0")
-    # After those five bytes, the 22nd is the number of segments, whose sizes come next.
-    segments = int.from_bytes(page[21:22])
-    return bool(found) and len(page) < 22 + segments + sum(page[22 : 22 + segments])
 
 
 def _with_padding(packet: av.Packet) -> av.Packet:

@@ -10,10 +10,11 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from ..errors import BadInput
-from .blocks import BLOCK_SIZE, CUT_SHORT, Block, check_limits
+from .blocks import BLOCK_SIZE, CUT_SHORT, JOINED, Block, check_limits
 
 PCM, FLOAT, G721, EXTENSIBLE = 0x1, 0x3, 0x40, 0xFFFE  # format tags
-DTYPES = {(PCM, 8): "u1", (PCM, 16): "<i2", (PCM, 32): "<i4", (FLOAT, 32): "<f4", (FLOAT, 64): "<f8"}  # by tag and bits
+DTYPES = {(PCM, 8): "u1", (PCM, 16): "i2", (PCM, 32): "i4", (FLOAT, 32): "f4", (FLOAT, 64): "f8"}  # by tag and bits
+BYTE_ORDERS = {b"RIFF": "<", b"RIFX": ">"}  # by a file's first bytes
 # Programs that write to a pipe cannot know the size, and state one of about 2 or 4 GiB.
 PLACEHOLDER_SIZES = (range(2**31 - 2**16, 2**31 + 1), range(2**32 - 2**16, 2**32))
 HEADER_BYTES = 128  # some programs count the header among the samples
@@ -39,28 +40,34 @@ class WavHeader(NamedTuple):
 def read_header(file: BinaryIO) -> WavHeader | None:
     """None if the file is of another format."""
     start = file.read(12)
-    if start[:4] != b"RIFF" or start[8:] != b"WAVE":
+    order = BYTE_ORDERS.get(start[:4])
+    if not order or start[8:] != b"WAVE":
         return None
     description = b""
     try:
-        name, size = struct.unpack("<4sI", file.read(8))
+        name, size = struct.unpack(f"{order}4sI", file.read(8))
         while name != b"data":
             next_chunk = file.tell() + size + size % 2
             if name == b"fmt ":
                 description = file.read(min(size, 40))
             file.seek(next_chunk)
-            name, size = struct.unpack("<4sI", file.read(8))
-        tag, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", description)
+            name, size = struct.unpack(f"{order}4sI", file.read(8))
+        tag, channels, rate, _, frame_bytes, bits = struct.unpack_from(f"{order}HHIIHH", description)
         if tag == EXTENSIBLE:
-            (tag,) = struct.unpack_from("<H", description, 24)
+            (tag,) = struct.unpack_from(f"{order}H", description, 24)
     except struct.error:
         raise BadInput("the file is damaged: its header is incomplete") from None
     if not channels or not rate:
         raise BadInput("the file is damaged: its header has no channels or no rate")
 
-    dtype = DTYPES.get((tag, bits)) if 8 * frame_bytes == bits * channels else None
+    dtype = None
+    if (tag, bits) in DTYPES and 8 * frame_bytes == bits * channels:
+        dtype = order + DTYPES[tag, bits]
+    elif order == ">":  # FFmpeg would take its bytes in the wrong order, and give noise
+        raise BadInput("it is a big-endian WAV file with 24-bit or compressed samples; save it as FLAC")
     offset = file.tell()
-    real_size = _real_size(file, offset, size, riff_end=8 + int.from_bytes(start[4:8], "little"))
+    (riff_size,) = struct.unpack_from(f"{order}I", start, 4)
+    real_size = _real_size(file, offset, size, riff_end=8 + riff_size)
     return WavHeader(tag, channels, rate, frame_bytes, dtype, offset, real_size, real_size == size)
 
 
@@ -77,7 +84,7 @@ def _real_size(file: BinaryIO, offset: int, stated: int, riff_end: int) -> int:
 
     file.seek(max(riff_end, offset + stated))
     if b"RIFF" in file.read(5):
-        raise BadInput("it is several WAV files joined; join their samples with an audio editor")
+        raise BadInput(JOINED)
     file.seek(offset + stated + stated % 2)
     following = file.read(8)
     is_chunk = re.match(rb"[\w ]{4}", following) and int.from_bytes(following[4:], "little") < present - stated
