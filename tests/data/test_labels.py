@@ -32,6 +32,7 @@ def rows(cells, feature=None):
         [" dog ; cat", None, "rain;", "dog", "cat"],
         ["['cat', 'dog']", "[]", '["rain"]', "['dog']", "[cat]"],
         ["['cat' 'dog']", "[]", "['rain']", "['dog']", "['cat']"],
+        ["{cat,dog}", "{}", "{'rain'}", "('dog',)", "{cat}"],
         [[0, 1], None, [2], [1], [0]],
         [[1, 1, 0], [0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]],
         [[1.0, 1.0, 0.0], None, [0.0, 0.0, 1.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]],
@@ -47,6 +48,8 @@ def test_tags_as_people_write_them(cells, problem):
     ("cells", "expected"),
     [
         (["b", "a ", "b"], (SINGLE, ["a", "b"], [1, 0, 1])),
+        (["yes", "-", "#N/A", "None", "NaN"], (SINGLE, ["None", "yes"], [1, 0])),
+        (["+", "-"], (SINGLE, ["+", "-"], [0, 1])),
         (["10", "2", "2.0", None], (SINGLE, ["2", "10"], [1, 0, 0])),
         ([True, False], (SINGLE, ["0", "1"], [1, 0])),
         (["caf\u00e9", "cafe\u0301", "tea"], (SINGLE, ["caf\u00e9", "tea"], [0, 0, 1])),
@@ -197,3 +200,9 @@ def test_one_file_has_one_class(tmp_path):
     (tmp_path / "t.csv").write_text("file,label\na.wav,dog\na.wav,cat")
     with pytest.raises(hf_d2v.UserError, match="gives one file different labels"):
         read(tmp_path / "t.csv", modality="audio")
+
+
+@pytest.mark.parametrize("cell", [[{"start": 1.5, "labels": ["dog"]}], '[{"start": 1.5, "labels": ["dog"]}]'])
+def test_the_regions_of_an_annotation_tool_are_not_taken_for_tags(cell):
+    with pytest.raises(hf_d2v.UserError, match="row 0: its label is a record"):
+        read(rows([cell, cell]))

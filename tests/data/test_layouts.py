@@ -178,3 +178,10 @@ def test_check_follows_named_columns_and_passes_over_empty_ones(tmp_path):
     for role in ("audio", "label"):
         with pytest.raises(UserError, match="no column 'slip'"):
             hf_d2v.check_data(table, columns=Columns(**{role: "slip"}))
+
+
+@pytest.mark.parametrize("top", ["Our corpus\n\n{root}", "{root}\nOur corpus\t\n\t"])
+def test_a_title_in_a_fairseq_manifest_is_not_its_root(top, tmp_path):
+    write_clip(tmp_path / "audio/a.wav")
+    (tmp_path / "list.tsv").write_text(top.format(root=tmp_path / "audio") + "\na.wav\t16000\n")
+    assert load_corpus(tmp_path / "list.tsv").inputs == [str(tmp_path / "audio/a.wav")]

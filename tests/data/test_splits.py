@@ -39,6 +39,10 @@ TABLES = {"train.csv": "file\nclips/a.wav\nclips/b.wav", "test.csv": "file\nclip
         (PARTED, {"metadata.csv": "file_name\ntrain/a.wav\ntest\\x.wav\ntrain/b.wav"}),
         (FLAT, {"metadata.csv": "file,Split\nclips/a.wav,train\nclips/b.wav,Train \nclips/x.wav,TEST"}),
         (FLAT, {"index.csv": "file;subset\nclips/a.wav;training\nclips/b.wav;training\nclips/x.wav;testing"}),
+        (FLAT, {"index.csv": "file,type\nclips/a.wav,train\nclips/b.wav,train\nclips/x.wav,test"}),
+        (FLAT, {"metadata.csv": "file,is_train\nclips/a.wav,1\nclips/b.wav,1\nclips/x.wav,0"}),
+        (FLAT, {"metadata.csv": "file,isTest\nclips/a.wav,False\nclips/b.wav,False\nclips/x.wav,True"}),
+        (FLAT, {"TrainClips.txt": "a.wav\nb.wav\n", "TestClips.txt": "x.wav\n"}),
         (FLAT, TABLES),
         (FLAT, TABLES | {"metadata.csv": "file\nclips/a.wav\nclips/b.wav\nclips/x.wav"}),
         (FLAT, {"train.json": '[{"wav": "a.wav"}, {"wav": "b.wav"}]', "test.json": '{"wav": "x.wav"}'}),
@@ -56,6 +60,57 @@ def test_recordings_of_two_splits_stay_apart(clips, texts, tmp_path):
     assert read(tmp_path, "test") == read(tmp_path, split="test") == ["x"]
     assert "test" in load_corpus(tmp_path, default_split="test").split.lower()
     assert {"a", "b", "x"} <= set(read(tmp_path, split="all"))
+
+
+def test_a_held_out_folder_in_two_words(tmp_path):
+    lay_out(tmp_path, ["train/a.wav", "Held-out/x.wav"])
+    assert (read(tmp_path), read(tmp_path, "test")) == (["a"], ["x"])
+
+
+@pytest.mark.parametrize(
+    ("column", "training"),
+    [
+        ({"phase": ["train", "val", "train"]}, ["a", "c"]),
+        ({"is_test": [False, True, False]}, ["a", "c"]),
+        ({"original_split": ["train", "test", "train"]}, ["a", "b", "c"]),
+        ({"vehicle": ["train", "bus", "train"]}, ["a", "b", "c"]),
+        ({"id": ["train_1", "test_1", "test_2"]}, ["a", "b", "c"]),
+        ({"status": ["valid", "valid", "valid"], "is_valid": [True, True, True]}, ["a", "b", "c"]),
+    ],
+)
+def test_a_column_names_splits_only_where_it_leaves_no_doubt(column, training):
+    assert read(datasets.Dataset.from_dict({"text": ["a", "b", "c"], **column}), modality="text") == training
+
+
+def test_rows_that_are_not_valid_may_be_training_data_or_bad_ones():
+    rows = datasets.Dataset.from_dict({"text": ["a", "x"], "is_valid": [False, True]})
+    with pytest.raises(UserError, match="--split train takes that rest"):
+        read(rows, modality="text")
+    assert read(rows, modality="text", split="train") == ["a"]
+    assert read(rows, "validation", modality="text") == ["x"]
+
+
+def test_metadata_tables_in_subfolders(tmp_path):
+    folders = {"en/train": "a", "fr/train": "b", "fr/test": "x"}
+    tables = {f"{folder}/metadata.csv": f"file,label\nwav/{stem}.wav,{stem}!" for folder, stem in folders.items()}
+    lay_out(tmp_path, [f"{folder}/wav/{stem}.wav" for folder, stem in folders.items()] + ["de/train/c.wav"], **tables)
+    corpus = load_corpus(tmp_path, labelled=True)
+    assert [item.label for item in corpus.items] == ["a!", "b!"]
+    assert [Path(skip.name).stem for skip in corpus.skipped] == ["c"]
+    assert read(tmp_path, "test", labelled=True) == ["x"]
+    assert read(tmp_path) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "clips",
+    [
+        ["en/train/cat/a.wav", "en/train/dog/b.wav", "fr/train/dog/c.wav", "fr/test/cat/x.wav", "en/test/cat/y.wav"],
+        ["cat/train/1/a.wav", "dog/train/2/b.wav", "dog/train/3/c.wav", "cat/test/4/x.wav", "dog/test/5/y.wav"],
+    ],
+)
+def test_classes_below_or_above_the_splits(clips, tmp_path):
+    lay_out(tmp_path, clips)
+    assert [item.label for item in load_corpus(tmp_path, labelled=True).items] == ["cat", "dog", "dog"]
 
 
 def test_recordings_that_are_named_for_their_splits(tmp_path):

@@ -38,6 +38,10 @@ def spans(corpus):
     [
         ("Begin Time (s);End Time (s)", "61.5;63.5"),
         ("start_ms;end_ms", "61500;63500"),
+        ("t_min;f_min;t_max;f_max", "61.5;200;63.5;900"),
+        ("clip_start_sec;clip_end_sec", "61.5;63.5"),
+        ("start_offset;end_offset", "61.5;63.5"),
+        ("start_ts;Finish", "61.5;63.5"),
         ("Start [ms];Duration [ms]", "61,500.0;2,000"),
         ("Start (ms);End (ms)", "61.500,0;63.500,0"),
         ("startSample;endSample", "492,000;508,000"),
@@ -144,3 +148,26 @@ def test_impossible_times_name_their_row(times, reason, folder):
 def test_times_beside_a_file_that_is_cut_already_say_where_from(times, folder):
     (folder / "data.csv").write_text(f"file,start,end\nclips/a.wav,{times}")
     assert [(clip.start, clip.size) for clip in load_corpus(folder / "data.csv").items] == [(None, 1)]
+
+
+@pytest.mark.parametrize("header", ["call_start;call_end", "In;Out", "t0;t1"])
+def test_unknown_columns_that_mark_a_part_of_a_recording_are_refused(read, header):
+    with pytest.raises(UserError, match="--start_column and --end_column"):
+        read(header, "61.5;63.5")
+    start, end = header.split(";")
+    assert spans(read(header, "61.5;63.5", columns=Columns(start=start, end=end))) == [(61.5, 2)]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("start_freq;end_freq", "200;900"), ("start_date;end_date", "2021-05-01;2021-05-02"), ("from;to", "ann;bob")],
+)
+def test_columns_that_are_no_times_are_left_alone(read, header, row):
+    assert spans(read(header, row)) == [(None, 100)]
+
+
+def test_a_column_may_count_the_channels(tmp_path):
+    write_clip(tmp_path / "mono.wav")
+    write_clip(tmp_path / "stereo.wav", channels=2)
+    (tmp_path / "table.csv").write_text("file,channel\nmono.wav,1\nstereo.wav,2")
+    assert [clip.channel for clip in load_corpus(tmp_path / "table.csv").items] == [None, None]

@@ -1,6 +1,6 @@
 """The columns of a `datasets.Dataset` as they are stored, so that `datasets` decodes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .paths import SAMPLE, Locator
@@ -24,6 +24,12 @@ def values(dataset: Any, column: str) -> list[Any]:
         return None if cell is None or cell < 0 else classes[cell]
 
     return list(map(named, cells)) if classes else cells
+
+
+def row_reader(dataset: Any, without: str) -> Callable[[int], dict[str, Any]]:
+    """A function that gives a row's cells by their headers, but for one column."""
+    others = dataset.remove_columns(without).with_format("arrow")
+    return lambda row: others[row].to_pylist()[0] if others.column_names else {}
 
 
 def declared_classes(dataset: Any, column: str | None) -> Sequence[str]:

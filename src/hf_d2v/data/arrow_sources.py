@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import BadInput, UserError
 from ..files import cache_folder
 from . import manifests, shards
-from .arrow_columns import ArrowColumn, declared_classes, file_cell, values
+from .arrow_columns import ArrowColumn, declared_classes, file_cell, row_reader, values
 from .corpus import Skip
 from .listing import Listing
 from .paths import Locator
@@ -118,18 +118,18 @@ class ArrowReader(TableReader):
             if role != self.role:
                 cells[role] = values(dataset, header) if role == "label" else ArrowColumn(dataset, header)[:]
         cells[self.role] = ArrowColumn(dataset, headers[self.role], self.folders(table))
-        others = dataset.remove_columns(headers[self.role]).with_format("arrow")
         return self.table_listing(
             cells,
             lambda row: f"row {numbers[row]}",
             classes=declared_classes(dataset, headers.get("label")),
             split=split.confirm(source),
             headers=headers,
-            whole_row=lambda row: others[row].to_pylist()[0] if others.column_names else {},
+            whole_row=row_reader(dataset, headers[self.role]),
         )
 
     def _dataset_splits(self, dataset: Any, input_column: str, table: Path | None) -> list[str]:
-        columns = {header: values(dataset, header) for header in split_columns(dataset.column_names)}
+        first_row = row_reader(dataset, input_column)(0) if len(dataset) else {}
+        columns = {header: values(dataset, header) for header in split_columns(first_row)}
         has_paths = self.role != "text" and "string" in str(getattr(dataset.features[input_column], "dtype", ""))
         by_paths = has_paths and self.split.current is None
         return self.row_splits(columns, values(dataset, input_column) if by_paths else (), table)
@@ -140,7 +140,7 @@ class ArrowReader(TableReader):
         cells = {role: columns[header] for role, header in headers.items()}
         if self.role != "text":
             files = list(map(file_cell, cells[self.role]))
-            cells[self.role] = list(map(Locator.for_table(files, self.folders(table)), files))
+            cells[self.role] = Locator.for_table(files, self.folders(table)).all(files)
         return self.table_listing(cells, place, headers=headers, whole_row=rows.__getitem__)
 
     def stream(self, readers: Mapping[str, Callable[[], shards.Rows]], source: object, table: Path | None) -> Listing:

@@ -41,6 +41,8 @@ class Measurement(NamedTuple):
 
 def file_name(source: Any) -> str:
     """Empty if it has none."""
+    if isinstance(source, str):
+        return source
     if isinstance(source, Segment):
         source = source.flattened().source
     name = source.get("path") if isinstance(source, Mapping) else source

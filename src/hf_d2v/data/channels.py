@@ -21,9 +21,11 @@ class Channels:
         self.chosen = chosen
         self.cells = [_word(cell) for cell in listing.cells.get("channel", ())]
         was_found = plain(listing.headers.get("channel", "")) in USUAL_NAMES["channel"]  # and not named by the user
-        if was_found and _describes_recordings(self.cells, measurements):
+        counts = measurements.column("channels")
+        are_counts = "start" not in listing.cells and _are_counts(self.cells, counts.tolist())
+        if was_found and (are_counts or _describes_recordings(self.cells, measurements)):
             self.cells = []
-        words, most_channels = set(self.cells), measurements.column("channels").max(initial=0)
+        words, most_channels = set(self.cells), counts.max(initial=0)
         # Raven counts from 1, and so must a table that has both 1 and the number of channels, but no 0.
         is_raven = plain(listing.headers.get("start", "")) == RAVEN_START
         self.first = 1 if is_raven or ({"1", str(most_channels)} <= words and "0" not in words) else 0
@@ -41,6 +43,11 @@ class Channels:
         channel = SIDES[word] if word in SIDES else int(word) - self.first
         check_channel(channel, count)
         return channel
+
+
+def _are_counts(cells: list[str], counts: list[int]) -> bool:
+    """Whether the column says how many channels each recording has. One that could not be read has a count of 0."""
+    return all(cell == str(count) for cell, count in zip(cells, counts, strict=False) if count)
 
 
 def _describes_recordings(cells: list[str], measurements: Measurements) -> bool:

@@ -9,8 +9,7 @@ import xxhash
 
 def text_checksum(*texts: str) -> int:
     """Of a text or a pair of texts, whatever their letter case, spacing or Unicode form."""
-    words = (unicodedata.normalize("NFC", text).casefold().split() for text in texts)
-    joined = "\n".join(" ".join(each) for each in words)
+    joined = "\n".join([" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in texts])
     return xxhash.xxh3_64_intdigest(joined.encode(errors="surrogatepass"))
 
 

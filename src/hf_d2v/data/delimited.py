@@ -30,7 +30,7 @@ class Header(NamedTuple):
 class Row(NamedTuple):
     line: int  # where it starts, from 1
     lines: int
-    cells: list[str]
+    cells: tuple[str, ...]
 
 
 def read_delimited(
@@ -46,9 +46,9 @@ def read_delimited(
     if len(rows) > 1 and _is_total(rows[-1].cells):
         total = rows.pop()
         logger.warning("Line %d of %s is a total, and is left out.", total.line, path)
-    for row in rows:
-        row.cells.extend([""] * (len(header.names) - len(row.cells)))
-    columns = {name: [row.cells[i] for row in rows] for i, name in enumerate(header.names)}
+    columns = {
+        name: [row.cells[i] if i < len(row.cells) else "" for row in rows] for i, name in enumerate(header.names)
+    }
     return columns, [row.line for row in rows]
 
 
@@ -73,12 +73,12 @@ def _rows(path: Path, lines: list[str], header: Header) -> Iterator[Row]:
     is_quoted = header.delimiter != "\t" or '"' not in _QUOTED_CELL.sub("", "".join(body))
     quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     reader = csv.reader(body, delimiter=header.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    line = header.top + 2
+    line, names = header.top + 2, tuple(header.names)
     try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
+        for written in reader:
+            cells = tuple(map(str.strip, written))
             next_line = header.top + 2 + reader.line_num
-            if any(cells) and cells[: len(header.names)] != header.names and cells != ["```"]:
+            if any(cells) and cells[: len(names)] != names and cells != ("```",):
                 yield Row(line, next_line - line, cells)
             line = next_line
     except csv.Error as error:
@@ -135,6 +135,6 @@ def _refuse_cut_cells(path: Path, lines: list[str], header: Header, rows: list[R
         )
 
 
-def _is_total(cells: list[str]) -> bool:
+def _is_total(cells: Sequence[str]) -> bool:
     first, *rest = filter(None, cells)
     return bool(_TOTAL.fullmatch(first)) and all(map(_FIGURE.fullmatch, rest))

@@ -79,7 +79,7 @@ class HubDataset:
     def may_have_split_column(self) -> bool:
         """False if its card lists the columns, and none of them is one."""
         features = self._builder.info.features if self._builder else None
-        return not features or bool(split_columns(features))
+        return not features or bool(split_columns(dict.fromkeys(features)))
 
     def stream(self, split: str) -> Any:
         import datasets

@@ -14,6 +14,10 @@ from .label_numbers import NUMBER, is_missing_number, plain_numbers
 
 Label = dict[str, float]  # the weight of each class that a row has; in regression, the value of each output
 NO_LABEL = "-1"  # as the Hub marks the rows whose class is withheld
+MISSING_NAMES = {"#N/A", "NaN"}  # of a spreadsheet and a data frame; `None` and `nan` may be classes
+# A list, set or tuple as Python or SQL writes it.
+_SAVED_LIST = re.compile(r"\[.*\]|\{[^:]*\}|\(['\"].*\)", re.DOTALL)
+_SAVED_RECORD = re.compile(r"\[?\s*\{\s*(['\"])[^'\"]*\1\s*:")
 
 
 def _word(value: Any) -> str:
@@ -25,15 +29,14 @@ def _word(value: Any) -> str:
 def _listed(cell: Any) -> list[str] | None:
     """The words of a list, or of a list that was saved as text. `3,5` is not one, since it may be a number."""
     if isinstance(cell, str):
-        inner = re.fullmatch(r"\s*\[(.*)\]\s*", cell, re.DOTALL)
-        text = inner[1] if inner else cell
+        inner = _SAVED_LIST.fullmatch(cell.strip())
+        text = inner[0][1:-1] if inner else cell
         numbers = [{"true": "1", "false": "0"}.get(x.lower(), x) for x in re.findall(r"[^\s,;]+", text)]
         if all(map(NUMBER.fullmatch, numbers)) and (inner or len(numbers) > 1 + ("," in text)):
             cell = numbers
         elif inner:
-            cell = [single or double for single, double in re.findall(r"'([^']*)'|\"([^\"]*)\"", text)] or text.split(
-                ","
-            )
+            quoted = [single or double for single, double in re.findall(r"'([^']*)'|\"([^\"]*)\"", text)]
+            cell = quoted or text.split(",")
     return [word for value in cell if value is not None and (word := _word(value))] if isinstance(cell, list) else None
 
 
@@ -69,9 +72,21 @@ def _are_vectors(rows: list[list[str]]) -> bool:
     )
 
 
+def _cells(corpus: Corpus) -> list[Any]:
+    """Each item's label as it was written. Records, which annotation tools give to regions, are refused."""
+    for item in corpus.items:
+        first = item.label[0] if isinstance(item.label, list) and item.label else item.label
+        if isinstance(first, dict) or (isinstance(first, str) and _SAVED_RECORD.match(first)):
+            raise UserError(
+                f"{corpus.source}, {item.name}: its label is a record with fields; give names or numbers, and a row "
+                "with start and end columns for each region of a recording"
+            )
+    return [item.label for item in corpus.items]
+
+
 def infer_problem(corpus: Corpus) -> str:
     """Lists are tags, numbers with fractions are regression, and anything else is a class."""
-    cells = [item.label for item in corpus.items]
+    cells = _cells(corpus)
     if corpus.classes:
         return MULTI if any(isinstance(cell, list) and len(cell) != 1 for cell in cells) else SINGLE
     cells, doubtful = plain_numbers(cells, are_numbers=False)
@@ -115,7 +130,9 @@ def _marks_of_no_label(words: set[str], known: Sequence[str]) -> set[str]:
     missing = set(filter(is_missing_number, words))
     others = words - missing - {NO_LABEL}
     are_ids = bool(others) and all(map(NUMBER.fullmatch, others))
-    marks = missing if are_ids else set()
+    marks = missing if are_ids else set(MISSING_NAMES)
+    if all(len(word) > 1 for word in others - {"-"}):  # as in SNLI; beside `+` or `7`, a dash is a class
+        marks.add("-")
     is_scale = are_ids and (min(map(float, others)) < 0 or max(map(float, others)) == 1)
     if known or not is_scale:
         marks.add(NO_LABEL)
@@ -123,7 +140,7 @@ def _marks_of_no_label(words: set[str], known: Sequence[str]) -> set[str]:
 
 
 def _rows_of_words(corpus: Corpus, problem: str, known: Sequence[str]) -> list[list[str]]:
-    cells = [item.label for item in corpus.items]
+    cells = _cells(corpus)
     if corpus.classes:  # names that a data set declares are taken as they are
         return [cell if isinstance(cell, list) else [] if cell is None else [cell] for cell in cells]
 

@@ -24,9 +24,10 @@ def fairseq_manifest(path: Path, text: str) -> tuple[dict[str, list[Any]], list[
     """
     head = [line for line in text[:100_000].split("\n") if line.strip(" \t,;")][:20]
     top = next((i for i, line in enumerate(head) if _FAIRSEQ_ROW.fullmatch(line)), 0)
-    root, files = os.path.expanduser(head[top - 1].strip(' \t,;"')) if top else "", []
-    if not root or (re.search("[\t,;|]", root) and not os.path.isdir(root)):  # that is a table's header
+    root = _fairseq_root(head[:top])
+    if not root:
         return None
+    files = []
     rows = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;")][top:]
     for number, line in rows:
         if not (match := _FAIRSEQ_ROW.fullmatch(line)):
@@ -40,6 +41,14 @@ def fairseq_manifest(path: Path, text: str) -> tuple[dict[str, list[Any]], list[
         spelled = labels.suffix == ".ltr"
         table["text"] = [(x.replace(" ", "").replace("|", " ") if spelled else x).strip() for x in lines[: len(files)]]
     return table, [number for number, _ in rows], root
+
+
+def _fairseq_root(lines: list[str]) -> str | None:
+    """The one of the lines above the rows that names a folder; the others are titles. None if they end in a header."""
+    names = [os.path.expanduser(line.strip(' \t,;"')) for line in lines]
+    if not names or (re.search("[\t,;|]", names[-1]) and not os.path.isdir(names[-1])):
+        return None
+    return next((name for name in reversed(names) if os.path.isabs(name) and os.path.isdir(name)), names[-1])
 
 
 def transcripts(files: list[str]) -> tuple[dict[str, str | None], list[Skip]]:
@@ -72,6 +81,8 @@ def folder_labels(files: list[str], source: Path) -> list[str | None]:
     depth = len(Path(os.path.commonpath([Path(*parts) for parts in inner])).parts) if inner else 0
     if inner and all(len(parts) > depth + 1 and is_unmistakable(parts[depth]) for parts in inner):
         depth += 1  # several splits are read together
+    elif _have_classes_within_splits([parts[depth:] for parts in inner]):
+        depth += 2
     labels = {folder: parts[depth] if 0 < depth < len(parts) else None for folder, parts in folders.items()}
     if not any(labels.values()):
         raise MissingColumn(
@@ -79,6 +90,15 @@ def folder_labels(files: list[str], source: Path) -> list[str | None]:
             "of which there must be two or more"
         )
     return [labels[os.path.dirname(file)] for file in files]
+
+
+def _have_classes_within_splits(folders: list[tuple[str, ...]]) -> bool:
+    """True of `en/train/dog` and `fr/train/dog` beside their `cat`, and not of `dog/train/1` and `cat/train/2`."""
+    if not all(len(parts) > 2 and is_unmistakable(parts[1]) for parts in folders):
+        return False
+    names = {parts[2] for parts in folders}
+    pairs = {(parts[0], parts[2]) for parts in folders}
+    return len(pairs) > len(names) > 1
 
 
 def speakers(files: list[str]) -> list[str]:

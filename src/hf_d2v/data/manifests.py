@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import UserError
 from ..files import open_text, read_text
 from .delimited import read_delimited
-from .split_names import split_columns, splits_in_columns
+from .split_names import kind_of, splits_in_columns
 
 SUFFIXES = {".csv", ".tsv", ".jsonl", ".txt"}  # and `.json`, if it is named: in a folder, that is seldom a table
 Table = dict[str, list[Any]]
@@ -59,7 +59,7 @@ def has_splits(path: Path, known: set[str]) -> bool:
     try:
         with open_text(path) as file:
             start = file.read(10_000)
-        if not any(split_columns(re.findall(r"\w+", start))):
+        if not any(map(kind_of, set(re.findall(r"\w+", start)))) and "split" not in start.lower():
             return False
         return splits_in_columns(read_manifest(path, read_text(path), known, list)[0]) is not None
     except (UserError, OSError):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from threading import Event
 from typing import Any, BinaryIO
 
@@ -23,6 +24,7 @@ RECORD = np.dtype([("key", "<u8"), ("found", FIELDS)])
 VERSION = 1  # raise it when those fields change, or the way in which they are measured
 THREADS = 16  # a network disk answers many requests in the time of one
 CHUNK = 32 * THREADS  # files measured between two writes to the index
+RECENT_PATHS = 2**14  # whose keys are remembered, since a long recording has many rows
 Measure = Callable[[Any], Measurement]
 
 
@@ -58,7 +60,7 @@ def measure_chunk(cells: Sequence[Any], measure: Measure) -> Measurements:
 def measure_source(source: str, cells: Sequence[Any], outline: Sequence[Any], measure: Measure) -> Measurements:
     """Measures the files that the index does not have yet. `outline` is `cells` without the bytes of embedded files."""
     table = getattr(cells, "version", "")  # a checksum of the data set, if the cells are one of its columns
-    row_keys = np.fromiter((_key(cells, outline, row, table) for row in range(len(cells))), np.uint64, len(cells))
+    row_keys = np.fromiter(_keys(cells, outline, table), np.uint64, len(cells))
     keys, first_rows, files = np.unique(row_keys, return_index=True, return_inverse=True)
     found, reasons = np.zeros(len(keys), FIELDS), {}
     stopping = Event()
@@ -86,6 +88,12 @@ def measure_source(source: str, cells: Sequence[Any], outline: Sequence[Any], me
         finally:
             stopping.set()  # after Ctrl-C, each thread only finishes the file that it is reading
     return Measurements(found, reasons, files)
+
+
+def _keys(cells: Sequence[Any], outline: Sequence[Any], table: str) -> Iterator[int]:
+    key_of_path = lru_cache(RECENT_PATHS)(_file_key)
+    for row, cell in enumerate(outline):
+        yield key_of_path(cell, 0) if isinstance(cell, str) and cell else _key(cells, outline, row, table)
 
 
 def _key(cells: Sequence[Any], outline: Sequence[Any], row: int, table: str) -> int:

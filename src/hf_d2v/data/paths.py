@@ -89,6 +89,11 @@ class Locator:
         # Some lists, such as FSD50K's, leave the suffix out.
         return self.as_stored(written) or self.as_stored(f"{written}.wav") or path
 
+    def all(self, names: Sequence[Any]) -> list[Any]:
+        """The path of each name. A long recording has many rows, and is looked for once."""
+        paths = {name: self(name) for name in {name for name in names if isinstance(name, str)}}
+        return [paths[name] if isinstance(name, str) else name for name in names]
+
     def as_stored(self, path: str) -> str | None:
         """The file at `path`, however its accents are encoded: macOS stores them apart from their letters."""
         if os.path.exists(path or "."):

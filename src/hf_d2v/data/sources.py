@@ -110,7 +110,7 @@ class Reader(ArrowReader):
             return self._in(split).manifests([folder / f"{name}.tsv"], folder)
 
         subfolders = [path.name for path in entries if _may_hold_data(path)]
-        has_own_data = any(map(self._is_data, entries))
+        has_own_data = self._has_data(entries)
         names = self._split_folders(subfolders, has_own_data)
         if names:
             name, split = self.split.choose(names, folder)
@@ -122,10 +122,11 @@ class Reader(ArrowReader):
         listing = self._contents(found, folder)
         return listing._replace(skipped=[*unreadable, *listing.skipped])
 
-    def _is_data(self, file: Path) -> bool:
-        suffix = file.suffix.lower()
-        is_list_of_split = suffix in (".txt", ".json") and is_unmistakable(file.stem)
-        return suffix in TABLES or suffix in self.suffixes or is_list_of_split
+    def _has_data(self, entries: list[Path]) -> bool:
+        """Whether a folder holds inputs, tables or lists of splits itself."""
+        if any(path.suffix.lower() in TABLES or path.suffix.lower() in self.suffixes for path in entries):
+            return True
+        return bool(_named_for_splits([str(path) for path in entries if path.suffix.lower() in (".txt", ".json")]))
 
     def _split_folders(self, subfolders: list[str], has_own_data: bool) -> list[str]:
         """The subfolders to choose one of. Empty if it takes a look at the files to tell the splits apart."""
@@ -142,16 +143,15 @@ class Reader(ArrowReader):
     def _contents(self, found: list[str], folder: Path) -> Listing:
         by_suffix = defaultdict(list)
         for file in found:
-            suffix = suffix_of(file)
-            by_suffix["input" if suffix in self.suffixes else "manifest" if suffix in MANIFESTS else suffix].append(
-                file
-            )
-        by_suffix["manifest"] += _named_for_splits(by_suffix[".json"])  # other JSON files are seldom tables
-        files = by_suffix["input"]
-        tables = by_suffix[".parquet"] or by_suffix["manifest"]
+            by_suffix[suffix_of(file)].append(file)
+        files = sorted(file for suffix in self.suffixes for file in by_suffix[suffix])
+        parquet = by_suffix[".parquet"]
+        text_tables = sorted(file for suffix in MANIFESTS for file in by_suffix[suffix])
+        text_tables += _named_for_splits(by_suffix[".json"])  # other JSON files are seldom tables
+        tables = parquet or text_tables
 
         if not files:
-            tables = by_suffix[".parquet"] or by_suffix[".tar"] or by_suffix["manifest"]
+            tables = parquet or by_suffix[".tar"] or text_tables
             return self._tables(tables, folder) if tables else self.empty()
         if self.role == "text" and tables:
             logger.warning("%s has tables, so its %d .txt file(s) are not read.", folder, len(files))
@@ -161,7 +161,7 @@ class Reader(ArrowReader):
         paths = relative_to(folder, files)
         splits = splits_of_files(paths, self.train_may_be_class, are_examples)
         if not any(splits) and self.role != "text" and (self.split.name != ALL or self.required[1:]):
-            split_tables = self._split_tables(by_suffix["manifest"] or tables)
+            split_tables = self._split_tables(text_tables or parquet)
             if split_tables:
                 return self._tables(split_tables, folder)
             splits = splits_of_listed(paths, _lists_of_splits(by_suffix[".txt"], files))
@@ -169,7 +169,30 @@ class Reader(ArrowReader):
             splits = splits_of_tables(paths, self.split.name)
         rows, split = self.split.select(splits, folder, files.__getitem__)
         files = [files[row] for row in rows]
-        return self._in(split)._examples(files, folder) if are_examples else self._in(split).lines(files, folder)
+        reader = self._in(split)
+        if not are_examples:
+            return reader.lines(files, folder)
+        metadata = [table for table in (*text_tables, *parquet) if is_metadata(Path(table))]
+        return reader._by_metadata(files, metadata, folder) or reader._examples(files, folder)
+
+    def _by_metadata(self, files: list[str], metadata: list[str], folder: Path) -> Listing | None:
+        """By tables in subfolders, such as `en/train/metadata.csv`. None if they do not describe `files`."""
+        if not metadata:
+            return None
+        table_in = {Path(table).parent: table for table in metadata}
+        nearest = {}  # the table of each folder that has files
+        for parent in set(map(os.path.dirname, files)):
+            above = (Path(parent), *Path(parent).parents)
+            nearest[parent] = next((table_in[each] for each in above if each in table_in), "")
+        tables = sorted(set(nearest.values()) - {""})
+        undescribed = [file for file in files if not nearest[os.path.dirname(file)]]
+        if not tables or (undescribed and not self.required[1:]):
+            return None
+        try:
+            listing = self._tables_of_one_split(tables, folder)
+        except MissingColumn:
+            return None
+        return listing._replace(skipped=[Skip(file, "its folder has no metadata table") for file in undescribed])
 
     def _split_tables(self, tables: list[str]) -> list[str]:
         """Those of the tables among recordings or images that say which split each file is in."""

@@ -14,13 +14,15 @@ from .cells import file_name
 from .channels import Channels
 from .corpus import Item
 from .listing import Listing
+from .manifests import as_table
 from .measuring import Measurements
-from .time_headers import TIME_NAMES, UNITS, header_words
-from .times import Span, Times
+from .time_headers import TIME_NAMES, UNITS, header_words, possible_time_columns
+from .times import RENAME, Span, Times
 
 SAME_LENGTH = 0.1  # seconds by which a clip may differ from the span that it was cut from
 ROUNDING = 1  # seconds by which times may lie beyond their recording
 UTTERANCE_SECONDS = 5  # up to here, several transcripts of a clip are versions of one sentence, and not its parts
+SAMPLE = 20  # rows that show whether two columns hold times
 NAME_THE_TIMES = "name its times with --start_column and --end_column"
 _NUMERIC = re.compile(r"\d[\d.,:]*( ?(-|–|-->) ?\d[\d.,:]*)? ?[a-z]{0,3}")  # a number, a time or a range of those
 _TIME_WORDS = {"time", "timestamp", "from", "position", *UNITS}.union(*TIME_NAMES.values())
@@ -37,7 +39,9 @@ class Clips:
         self.texts, self.speakers = listing.cells.get("text"), listing.cells.get("speaker")
         self.times = Times(source, listing)
         self.channels = Channels(listing, channel, measurements)
-        self.cut_up: set[int] = set()  # the rows that share their recording with rows that have other times
+        if not self.times.are_complete and not listing.passing:
+            self._refuse_unread_spans()
+        self.cut_up: dict[int, Span] = {}  # of the rows that share their recording with rows that have other times
         self.faults: dict[int, str] = {}
         for rows in self._rows_by_recording():
             self._compare(rows)
@@ -55,7 +59,8 @@ class Clips:
             raise BadInput(self.faults[row])
         start, size = None, found.seconds
         if self.times.columns and not (self.embedded_are_cut and self._is_lone_embedded(row)):
-            start, size = _locate(self.times.span(row, found.rate), found.seconds, row in self.cut_up)
+            span = self.cut_up.get(row) or self.times.span(row, found.rate)
+            start, size = _locate(span, found.seconds, row in self.cut_up)
         text, speaker = _text(self.texts, row), _speaker(_text(self.speakers, row))
         channel = self.channels.channel(row, found.channels)
         return Item(row, name, size, text, speaker, label, start, channel, found.checksum, found.seekable)
@@ -92,6 +97,31 @@ class Clips:
             if len(transcripts - {""}) > 1 and self.measurements[alike[0]].seconds > UTTERANCE_SECONDS:
                 reason = f"other rows give its recording other transcripts; keep one, or {NAME_THE_TIMES}"
                 self.faults |= dict.fromkeys(alike, reason)
+
+    def _refuse_unread_spans(self) -> None:
+        """Columns such as `call_start` and `call_end` must not be passed over if they mark parts of the recordings."""
+        readable = np.flatnonzero(self.measurements.column("seconds"))
+        rows = readable[:: len(readable) // SAMPLE + 1].tolist()
+        sample = as_table([self.listing.whole_row(row) for row in rows])
+        for start, end in possible_time_columns(list(sample)):
+            pair = Listing({"start": sample[start], "end": sample[end]}, str, headers={"start": start, "end": end})
+            if self._marks_parts(pair, rows):
+                raise UserError(
+                    f"{self.source}: {start!r} and {end!r} seem to mark a part of each recording; {NAME_THE_TIMES}, "
+                    "or remove those columns if they are no times"
+                )
+
+    def _marks_parts(self, pair: Listing, rows: list[int]) -> bool:
+        """Whether the two columns, read as times, fit the recordings of those rows and leave some of them out."""
+        starts = []
+        try:
+            times = Times(self.source, pair)
+            for place, row in enumerate(rows):
+                found = self.measurements[row]
+                starts.append(_locate(times.span(place, found.rate), found.seconds, is_cut_up=False)[0])
+        except UserError:
+            return False
+        return any(start is not None for start in starts)
 
     def _refuse_unread_times(self, rows: list[int]) -> None:
         """Rows that would each get all of one recording must not differ in columns that look like times."""
@@ -144,7 +174,7 @@ def _locate(span: Span, recording: float, is_cut_up: bool) -> tuple[float | None
     if (is_whole and not is_cut_up) or (not start and end >= recording - 1e-9 and not is_beyond):
         return None, recording
     if is_beyond:
-        raise BadInput("its times lie beyond its recording; they are seconds unless their header names a unit")
+        raise BadInput(f"its times lie beyond its recording; name their unit in the header if not seconds, or {RENAME}")
     return start, min(end, recording) - start
 
 

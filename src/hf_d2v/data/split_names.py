@@ -17,13 +17,15 @@ KINDS = {
 # Words that leave a split's name unmistakable, as in `test set` or `train data (copy)`.
 _FILLERS = {"set", "data", "dataset", "split", "list", "of", "copy", "clean", "other"}
 _SPLIT_COLUMNS = ["split", "splits", "data_split", "split_name", "subset", "set", "partition", "usage", "fold"]
+_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
-_MAY_BE_SPLIT = re.compile("train|val|dev|test|ldout")
+_MAY_BE_SPLIT = re.compile("train|val|dev|test|ld.?out")
+_HELD_OUT = re.compile(r"(h[eo]ld)[-_ ]out", re.IGNORECASE)
 
 
 def _words(name: str) -> list[str]:
     """`TestSet2`, `testset` and `test_set` all start with the word `test`."""
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = [word.lower() for word in _WORD.findall(_HELD_OUT.sub(r"\1out", name))]
     stems = [word.removesuffix("set").removesuffix("data") for word in words]
     return [stem if stem in KINDS else word for word, stem in zip(words, stems, strict=True)]
 
@@ -169,16 +171,55 @@ def splits_of_listed(files: Sequence[str], lists: Mapping[str, Iterable[str]]) -
     return splits
 
 
-def split_columns(headers: Iterable[str]) -> list[str]:
-    """The columns that may say which split a row is in, the likeliest first."""
-    found = [header for header in headers if plain(header) in _SPLIT_COLUMNS]
-    return sorted(found, key=lambda header: _SPLIT_COLUMNS.index(plain(header)))
+def split_columns(first_row: Mapping[str, object]) -> list[str]:
+    """The columns that may say which split a row is in, by their headers or their first cells. The likeliest first."""
+    usual = [header for name in _SPLIT_COLUMNS for header in first_row if plain(header) == name]
+    others = [
+        header
+        for header, cell in first_row.items()
+        if _flagged_split(header) or (isinstance(cell, str) and is_unmistakable(cell[:100]))
+    ]
+    # An `original_split` tells where a row was before the data was divided anew.
+    return usual + [header for header in others if header not in usual and "orig" not in header.lower()]
+
+
+def _flagged_split(header: str) -> str | None:
+    """`test` for `is_test`, and `training` for `is_training_image`."""
+    words = _words(header)
+    return words[1] if len(words) > 1 and words[0] == "is" and words[1] in KINDS else None
 
 
 def splits_in_columns(table: Mapping[str, Sequence[object]]) -> list[str] | None:
-    """The split of each row, or "", by a column called `split`, or by one such as `subset` that names splits."""
-    for header in split_columns(table):
+    """The split of each row, or "", by the first column that gives it. None if there is no such column."""
+    for header in split_columns({header: cells[0] for header, cells in table.items() if cells}):
         names = ["" if cell is None else str(cell).strip() for cell in table[header]]
-        if (plain(header) == "split" and any(names)) or splits_among(set(names) - {""}):
+        distinct = set(names) - {""}
+        if (plain(header) == "split" and distinct) or _are_splits(header, distinct):
             return names
+        flagged = _flagged_split(header)
+        splits = _splits_of_flags(names, flagged) if flagged else None
+        if splits:
+            return splits
     return None
+
+
+def _are_splits(header: str, names: set[str]) -> bool:
+    """Under a header such as `dataset` or `type`, the cells must leave no doubt. `test_1.wav` names a file."""
+    if plain(header) in _SPLIT_COLUMNS:
+        return bool(splits_among(names))
+    are_words = all(re.fullmatch(r"[a-z _-]+", name.lower()) and is_unmistakable(name) for name in names)
+    return are_words and set(map(kind_of, names)) > {TRAIN}
+
+
+def _splits_of_flags(cells: list[str], flagged: str) -> list[str] | None:
+    """By a column such as `is_test`, whose cells are true or false. None if they are something else."""
+    if not any(cells) or not {cell.lower() for cell in cells} <= {*_FLAGS, ""}:
+        return None
+    flags = [_FLAGS.get(cell.lower()) for cell in cells]
+    rest = "test" if kind_of(flagged) == TRAIN else TRAIN
+    if flagged == "valid":  # in fastai the other rows are the training data, and elsewhere they are the bad ones
+        if not {True, False} <= set(flags):
+            return None
+        rest = ""
+    names = {True: flagged, False: rest, None: ""}
+    return [names[flag] for flag in flags]

@@ -1,6 +1,7 @@
 """Lists the rows of tables that are read into memory: CSV, TSV, JSON and fairseq manifests."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,7 +93,8 @@ class TableReader:
     def manifests(self, paths: Sequence[Path], source: object) -> Listing:
         cells: dict[str, list[Any]] = {}
         first_headers: dict[str, str] = {}
-        origins: list[tuple[Table, int]] = []
+        tables: list[Table] = []
+        first_rows: list[int] = []  # of each table
         places: list[str] = []
         splits: list[str] = []
         for path in paths:
@@ -107,14 +109,16 @@ class TableReader:
             for role, column in own.items():
                 cells.setdefault(role, []).extend(column)
             splits += self.row_splits(table, names, path) or [""] * len(lines)
-            origins += [(table, row) for row in range(len(lines))]
-            places += [f"{path.name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
+            tables.append(table)
+            first_rows.append(len(places))
+            name = path if is_metadata(path) else path.name
+            places += [f"{name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
 
         rows, split = self.split.select(splits, source, places.__getitem__)
 
         def whole_row(row: int) -> dict[str, Any]:
-            table, index = origins[rows[row]]
-            return {header: column[index] for header, column in table.items()}
+            part = bisect_right(first_rows, rows[row]) - 1
+            return {header: column[rows[row] - first_rows[part]] for header, column in tables[part].items()}
 
         return self.table_listing(
             {role: [column[row] for row in rows] for role, column in cells.items()},
@@ -141,7 +145,7 @@ class TableReader:
         own_folder = Path(os.path.relpath(table.parent)) if table.absolute().is_relative_to(Path.cwd()) else None
         if own_folder and not self.data_dir and all(Path(name).is_relative_to(own_folder) for name in sample):
             folders.append("")  # `data/train.csv` may list `data/clips/1.wav`
-        files = list(map(Locator.for_table(names, folders), names))
+        files = Locator.for_table(names, folders).all(names)
         if sample and not any(os.path.exists(file) for file in files if isinstance(file, str)):
             raise UserError(
                 f"none of the files that {table} lists exists, such as {Locator(folders[0])(sample[0])}; name the "

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from ..errors import BadInput, UserError
 from .listing import Listing
-from .time_headers import SAMPLES, TIME_NAMES, UNITS, has_unclear_unit, unit_of
+from .time_headers import SAMPLES, TIME_NAMES, UNITS, has_unclear_unit, time_name, unit_of
 
 _TIME = re.compile(r"(?P<parts>(?:\d+:){0,2}(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?(?P<unit>[a-zμ]*)")
 _THOUSANDS = {sign: re.compile(rf"[1-9]\d{{0,2}}(?:[{sign}]\d{{3}})+") for sign in ",."}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3}\b)")
 _WHOLE_MINUTES = re.compile(r"\d+:\d\d:00")
+RENAME = "rename columns that are not times in a recording"
 
 
 class Span(NamedTuple):
@@ -28,11 +29,13 @@ class Times:
 
     def __init__(self, source: str, listing: Listing) -> None:
         roles = [role for role in TIME_NAMES if role in listing.cells]
+        if not listing.start_is_named and _are_sender_and_recipient(listing):
+            roles = []
         if "start" not in roles and "end" not in roles:
             roles = []  # a duration alone is that of the whole recording
         if "end" in roles and "duration" in roles and has_unclear_unit(listing.headers["duration"]):
             roles.remove("duration")
-        self.columns = {role: listing.cells[role] for role in roles}
+        self.columns = {role: list(map(_text, listing.cells[role])) for role in roles}
         self.units = {role: unit_of(listing.headers[role]) for role in roles}
         self.are_complete = "start" in roles and ("end" in roles or "duration" in roles)
         self._source, self._listing = source, listing
@@ -60,7 +63,7 @@ class Times:
 
     def _seconds(self, role: str, row: int, rate: int) -> float | None:
         """From a number, which may have its unit after it, or from hours, minutes and seconds with colons."""
-        text = _text(self.columns[role][row]) if role in self.columns else ""
+        text = self.columns[role][row] if role in self.columns else ""
         if not text:
             return None
         grouping_sign = "," if self._decimal_sign == "." else "."
@@ -68,7 +71,7 @@ class Times:
             text = text.replace(grouping_sign, "")
         match = _TIME.fullmatch(text.replace(",", "."))
         if not match or (match["unit"] and match["unit"] not in UNITS):
-            raise BadInput("its start, end or duration is not a time")
+            raise BadInput(f"its start, end or duration is not a time; {RENAME}")
         parts = match["parts"].split(":")
         if len(parts) > 1:
             return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
@@ -77,15 +80,15 @@ class Times:
 
     def _texts(self) -> Iterator[tuple[str, int, str]]:
         for role, column in self.columns.items():
-            for row, cell in enumerate(column):
-                if isinstance(cell, str) and cell.strip():
-                    yield role, row, _text(cell)
+            for row, cell in enumerate(self._listing.cells[role]):
+                if isinstance(cell, str) and column[row]:
+                    yield role, row, column[row]
 
     def _find_decimal_sign(self) -> str:
         """`1,234` may be a second or twenty minutes. Any other cell that shows its decimal sign settles it."""
         signs, doubtful, has_milliseconds = set(), None, False
         for role, row, text in self._texts():
-            sign = max(",.", key=text.rfind)  # the last of them
+            sign = "," if text.rfind(",") > text.rfind(".") else "."  # the last of them
             if sign not in text:
                 continue
             if not _THOUSANDS[sign].fullmatch(text):
@@ -122,8 +125,15 @@ class Times:
             )
 
 
+def _are_sender_and_recipient(listing: Listing) -> bool:
+    """Whether the columns `from` and `to` hold names, and no figures."""
+    if time_name(listing.headers.get("start", "")) != "from":
+        return False
+    return not any(_TIME.match(_text(cell)) for cell in listing.cells["start"])
+
+
 def _text(cell: Any) -> str:
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     text = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
-    return _SPACED_THOUSANDS.sub("", text)
+    return _SPACED_THOUSANDS.sub("", text) if " " in text or "'" in text else text
