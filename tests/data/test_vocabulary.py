@@ -97,6 +97,16 @@ def test_unclear_rules_are_refused(rules, message):
         ("uz", "tog‘, bog‘.", "tog' bog'"),
         ("haw", "‘āina, Hawai‘i", "'āina Hawai'i"),
         ("af", "'n Hond sê 'nee'.", "'n Hond sê nee"),
+        (None, "un po' di, 'sì' e ‘no’", "un po' di sì e no"),
+        (None, "απ’ το K'iche'.", "απ' το K'iche'"),
+        (None, "'Go,' he said, 'it's late.'", "Go he said it's late"),
+        ("en", "'It goes on", "It goes on"),
+        ("ha", "'Yan ƙasa", "'Yan ƙasa"),
+        ("nl", "’s Avonds, zei ‘hij’.", "'s Avonds zei hij"),
+        (None, "don´t o`zbek ``so''", "don't o'zbek so"),
+        (None, "ठीक है| चलो |", "ठीक है चलो"),
+        (None, "好～走吧", "好走吧"),
+        (None, "R&D is 5 %, or %5 & more. %", "R&D is 5 % or %5 & more"),
         (None, "col·legi.", "col·legi"),
         (None, "ג׳ירפה, צה״ל וכו' 'כן'.\u200f \u200e", "ג׳ירפה צה״ל וכו' כן"),
         (None, "Ինչո՞ւ։", "Ինչու"),
@@ -113,6 +123,12 @@ def test_unclear_rules_are_refused(rules, message):
 )
 def test_removing_punctuation_keeps_spelling_and_words(language, text, expected):
     assert taught(text, remove_punctuation=True, language=language) == expected
+
+
+@given(st.text("ab '’,", max_size=14), st.sampled_from([None, "ha"]))
+def test_a_model_that_writes_what_it_was_taught_is_taught_the_same_again(text, language):
+    rules = TextRules(remove_punctuation=True, language=language)
+    assert rules(rules(text)) == rules(text)
 
 
 def test_a_tokenizer_of_version_0_3_keeps_the_rules_that_it_was_trained_under(tmp_path):

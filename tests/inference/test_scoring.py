@@ -32,6 +32,8 @@ def score(monkeypatch, tmp_path, capsys):
     [
         ("IT'S WELL KNOWN SHE SAID", "“It’s well-known,” she said.", "upper case, punctuation removed"),
         ("its late", "'It's late!'", "lower case, punctuation removed"),
+        ("м'яч", "Мʼяч.", "lower case, punctuation removed"),
+        ("DON'T GO", "Don´t | go", "upper case, punctuation removed"),
         ("l’eau", "L'eau.", "lower case, punctuation removed"),
         ("Yes, quite so", "Yes, Quite so!", "letter case kept, punctuation kept, but for the marks that the model"),
         ("你好世界", "你好，世界。", "letter case kept, punctuation removed"),
