@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 from scripted import LETTER_SECONDS, Scripted, run
+from transformers.modeling_outputs import CausalLMOutput
 
 import hf_d2v
 
@@ -31,6 +32,25 @@ def test_words_stay_as_typed(english, caplog):
         ("mé!", 0.66, 0.74, 3),
     ]
     assert words[1]["confidence"] is None and "'42'" in caplog.text
+
+
+@pytest.mark.parametrize("number", ["3.50", "12:30", "1-2"])
+def test_a_number_with_a_mark_is_named_as_unspellable(number, english, caplog):
+    words = hf_d2v.Predictor(english.folder).align(english.samples("ABOUT TEN OR SO"), f"About {number} or so")
+    assert words[1]["confidence"] is None and f"cannot spell 1 word(s), such as '{number}'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("transcript", "message"),
+    [
+        ("1\n00:00:00,000 --> 00:00:02,000\nHello there", "line 2 of the transcript holds a subtitle's times"),
+        ("WEBVTT\n\n00:00.000 --> 00:02.000\nHello there", "line 3 of the transcript holds a subtitle's times"),
+        (["Hello", "there"], "as one string, not a list"),
+    ],
+)
+def test_a_transcript_is_plain_text(transcript, message, english):
+    with pytest.raises(hf_d2v.UserError, match=message):
+        hf_d2v.Predictor(english.folder).align(english.samples("HELLO THERE"), transcript)
 
 
 # A passage is its length in lines, and whether it is spoken, written or both.
@@ -74,6 +94,17 @@ def test_another_recordings_transcript_is_refused(said, english, capsys):
     audio = english.recording(" ".join(said))
     status, out, err = run(capsys, "align", "--model", english.folder, audio, "\n".join(sentences(len(said), 1)))
     assert (status, out) == (2, "") and "does not match the recording" in err
+
+
+def test_silence_is_refused_though_every_letter_has_some_chance_in_it(english, monkeypatch):
+    hears = hf_d2v.D2VAudioForCTC.forward
+
+    def hesitates(model, **inputs):
+        return CausalLMOutput(logits=hears(model, **inputs).logits / 4)
+
+    monkeypatch.setattr(hf_d2v.D2VAudioForCTC, "forward", hesitates)
+    with pytest.raises(hf_d2v.UserError, match="does not match the recording"):
+        hf_d2v.Predictor(english.folder).align(np.zeros(48_000, np.float32), "Is there anyone in the house at all?")
 
 
 def test_an_empty_recording_is_refused(english):

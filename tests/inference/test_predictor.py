@@ -90,6 +90,19 @@ def test_integer_samples_are_scaled(tmp_path):
     assert result["embedding"] == pytest.approx(predictor(samples / 2**15)["embedding"], abs=1e-4)
 
 
+def test_the_rows_of_one_array_are_not_taken_for_many_inputs(tmp_path):
+    small_model("vision-v2-tiny", "encoder").save_pretrained(tmp_path / "vision")
+    predictor = hf_d2v.Predictor(tmp_path / "vision")
+    colour = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+    for image in (colour, colour[..., 0]):
+        assert list(predictor.predict(image)) == [(0, predictor(image))]
+        assert len(list(predictor.predict(np.stack([image, image])))) == 2
+
+    hf_d2v.D2VAudioModel(small_config("mel")).save_pretrained(tmp_path / "audio")
+    with pytest.raises(hf_d2v.UserError, match="must be mono"):
+        list(hf_d2v.Predictor(tmp_path / "audio").predict(np.zeros((800, 2))))
+
+
 def test_no_sound_gives_no_text(recogniser):
     assert hf_d2v.Predictor(recogniser)(np.zeros(0)) == {"text": ""}
 

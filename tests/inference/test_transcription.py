@@ -112,8 +112,9 @@ def test_hot_words_and_n_best_lists():
         for c, p in zip("BCH", (0.7, 0.2, 0.1), strict=True)
     ]
     assert decode(heard("你", "_", {"号": 0.6, "好": 0.4}, "你"), hotwords=["你好", ""])["text"] == "你好你"
-    with pytest.raises(hf_d2v.UserError, match="cannot spell the hot word 'B52'"):
-        decode(doubtful, hotwords=["B52"])
+    for hotwords in (["B52"], "B52"):  # a string is one word
+        with pytest.raises(hf_d2v.UserError, match="cannot spell the hot word 'B52'"):
+            decode(doubtful, hotwords=hotwords)
     assert decode(doubtful, n_best=3)["n_best"] == expected
 
 

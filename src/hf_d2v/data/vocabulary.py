@@ -156,7 +156,8 @@ class Alphabet:
         text = self.in_own_case(self.rules(unicodedata.normalize("NFC", text)))
         text = "".join(letter if letter in self.ids else unicodedata.normalize("NFD", letter) for letter in text)
         text = remove_unwritable(self.in_own_case(text), self.ids)
-        return [self.ids[character] for character in " ".join(text.split()) if character in self.ids]
+        text = "".join(character for character in text if character in self.ids)
+        return [self.ids[character] for character in " ".join(text.split())]
 
     def spell(self, labels: Iterable[int]) -> str:
         return unicodedata.normalize("NFC", " ".join("".join(self.characters[i] for i in labels if i >= 0).split()))

@@ -174,7 +174,10 @@ class _Aligner:
 
     def agreement(self, spans: Sequence[Span]) -> float:
         """How much of the text or of the speech, whichever is shorter, is found in the other."""
-        found = sum(spans[position].probability for position in self.written_at.tolist())
+        written = [(self.labels[position], spans[position]) for position in self.written_at.tolist()]
+        # Even silence gives each label a little probability, so no more is found than the model would itself write.
+        heard = sum(label in self.frames.best[span.first : span.end] for label, span in written)
+        found = min(heard, sum(span.probability for _, span in written))
         islands = sum(1 for before, span in pairwise(spans) if span.end and not before.end)
         found -= CHANCE_LABELS * islands
         return max(0, found) / max(1, min(len(self.written_at), len(self.heard_at)))

@@ -20,7 +20,7 @@ from ..data.loading import load_corpus
 from ..data.vocabulary import Alphabet
 from ..errors import UserError
 from ..hub.loading import open_model
-from ..models.classification import MULTI, REGRESSION
+from ..models.classification import MULTI, REGRESSION, SINGLE
 from ..models.pooling import pool_windows
 from .events import Events
 from .language_model import LanguageModel
@@ -103,7 +103,7 @@ class Predictor(Runner):
             )
         if min(top_k, n_best) < 1 or not 0 <= threshold <= 1 or (n_best > 1 and self.head != "ctc"):
             raise UserError("top_k and n_best, which is for CTC, must be at least 1, and threshold from 0 to 1")
-        sources = self._on_channel(as_many(sources), channel)
+        sources = self._on_channel(as_many(sources, self.config.modality), channel)
         if self.recognises:
             return self.each(sources, partial(self._transcribe, n_best=n_best, timestamps=timestamps), on_error)
         classify = partial(self._classify, top_k=top_k, threshold=threshold if timestamps else None)
@@ -151,6 +151,11 @@ class Predictor(Runner):
             if events:
                 events.add(window, self._scores(frame_logits).numpy())
         return pool_windows(self.config, torch.stack(rows), ends), False
+
+    def _answer(self, outputs: Outputs) -> tuple[Tensor, bool]:
+        """As much of `_logits` as the scores need. Of many classes, that is only the best."""
+        logits, cut = self._logits(outputs)
+        return logits.argmax() if self.labels.problem == SINGLE else logits, cut
 
     def _scores(self, logits: Tensor) -> Tensor:
         problem = self.labels.problem
@@ -222,6 +227,6 @@ class Predictor(Runner):
             scores = score_texts(scored, [result["text"] for result in results], rules, errors)
         else:
             corpus = self.labels.require_known(read_labels(corpus, self.labels.problem, self.labels.names))
-            scored, logits = self.over_corpus(corpus, self._logits, max_skipped_fraction)
-            scores = score_labels(scored, logits, self.labels)
+            scored, answers = self.over_corpus(corpus, self._answer, max_skipped_fraction)
+            scores = score_labels(scored, answers, self.labels)
         return scores | describe_rows(scored, self.training_rows)

@@ -13,7 +13,8 @@ from ..data.corpus import Corpus
 from ..data.labels import LabelSet
 from ..files import write_text
 from ..metrics import edits
-from ..metrics.classification import classification_scores
+from ..metrics.classification import class_scores, classification_scores
+from ..models.classification import SINGLE
 from .scoring_rules import ScoringRules
 from .training_rows import TrainingRows
 
@@ -36,10 +37,14 @@ def score_texts(corpus: Corpus, texts: list[str], rules: ScoringRules, errors: s
 
 
 def score_labels(corpus: Corpus, found: list[tuple[Tensor, bool]], labels: LabelSet) -> dict[str, Any]:
-    """`found` has each item's logits, and whether it was cut."""
-    logits, cut = zip(*found, strict=True)
+    """`found` has each item's predicted class, or else its logits, and whether it was cut."""
+    answers, cut = zip(*found, strict=True)
+    predictions = torch.stack(answers).numpy()
     targets = np.array([labels.target(item.label) for item in corpus.items])
-    scores = classification_scores(labels.problem, torch.stack(logits).numpy(), targets)
+    if labels.problem == SINGLE:
+        scores = class_scores(predictions, targets, len(labels.names))
+    else:
+        scores = classification_scores(labels.problem, predictions, targets)
     per_class = scores.pop("per_class", None)
     result: dict[str, Any] = {name: _defined(score) for name, score in scores.items()}
     if per_class:

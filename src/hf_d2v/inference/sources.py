@@ -11,10 +11,12 @@ from torch import Tensor
 
 from ..errors import BadInput, UserError
 
+MAX_CHANNELS = 8  # a last axis up to this long holds channels, of sound or of colour
 
-def as_many(sources: Any) -> Iterable[Any]:
+
+def as_many(sources: Any, modality: str) -> Iterable[Any]:
     """The inputs of `predict`. A text, a file, an image or a clip's samples is one input, and not a list of them."""
-    if isinstance(sources, str | bytes | os.PathLike | Image) or _is_samples(sources):
+    if isinstance(sources, str | bytes | os.PathLike | Image) or _is_one_array(sources, modality):
         return [sources]
     if isinstance(sources, Mapping) or hasattr(sources, "columns") or hasattr(sources, "column_names"):
         raise UserError(
@@ -24,10 +26,18 @@ def as_many(sources: Any) -> Iterable[Any]:
     return sources
 
 
+def _is_one_array(source: Any, modality: str) -> bool:
+    """Whether it holds the samples of one clip or the pixels of one image, and not a batch of them."""
+    if modality == "text" or not isinstance(source, np.ndarray | Tensor):
+        return _is_samples(source)
+    if isinstance(source, np.ndarray) and not np.issubdtype(source.dtype, np.number):  # such as paths
+        return False
+    axes = 1 if modality == "audio" else 2
+    return source.ndim == axes or (source.ndim == axes + 1 and source.shape[-1] <= MAX_CHANNELS)
+
+
 def _is_samples(source: Any) -> bool:
-    if isinstance(source, Tensor):
-        return source.ndim == 1
-    return isinstance(source, list | np.ndarray) and len(source) > 0 and isinstance(source[0], Number)
+    return isinstance(source, list) and len(source) > 0 and isinstance(source[0], Number)
 
 
 def require_one(source: Any, reads_pairs: bool) -> None:

@@ -1,6 +1,7 @@
 """A known transcript: its words and lines as they were typed, and their times and scores in a recording."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from statistics import fmean
@@ -16,6 +17,7 @@ from .words import WORD, Word, text_of, timed_word
 logger = logging.getLogger(__name__)
 DOUBTFUL_SCORE = 0.5  # a line that scores less is named
 NAMED_LINES = 10
+_TIME_LINE = re.compile(r"\s*[\d:]+[.,]\d+\s*-->\s*\d")  # of SRT and WebVTT
 
 
 class _TypedWord(NamedTuple):
@@ -28,12 +30,16 @@ class Transcript:
     """Making one checks that the model can spell it, which needs no audio."""
 
     def __init__(self, text: str, alphabet: Alphabet) -> None:
+        if not isinstance(text, str):
+            raise UserError(f"the transcript must be the text itself, as one string, not a {type(text).__name__}")
         self.alphabet = alphabet
         self.labels: list[int] = []
         self.lines: dict[int, list[_TypedWord]] = {}  # by line number, from 1
         self._spellings: dict[str, list[int]] = {}
         self._refuse_other_script(text)
         for number, line in enumerate(text.splitlines(), 1):
+            if _TIME_LINE.match(line):
+                raise UserError(f"line {number} of the transcript holds a subtitle's times; give the spoken text alone")
             if line.strip():
                 self.lines[number] = self._add_line(line.strip())
         if not self.labels:

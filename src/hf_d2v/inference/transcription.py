@@ -30,6 +30,7 @@ class Transcriber:
     ) -> None:
         self.alphabet, self.num_beams = alphabet, num_beams
         self.frame_seconds = config.inputs_to_logits_ratio / config.sampling_rate
+        hotwords = [hotwords] if isinstance(hotwords, str) else hotwords
         guided = lm is not None or bool(hotwords)
         self.library = (
             LibrarySearch(alphabet, config.vocab_size, num_beams or LM_BEAMS, lm, hotwords) if guided else None

@@ -81,7 +81,11 @@ def classification_scores(problem: str, logits: np.ndarray, labels: np.ndarray) 
         outputs = list(zip(logits.T, labels.reshape(logits.shape).T, strict=True))
         scores = {f.__name__: float(np.mean([f(*pair) for pair in outputs])) for f in (pearsonr, spearmanr)}
         return scores | {"mse": float(np.square(logits - labels.reshape(logits.shape)).mean())}
-    given, count = logits.argmax(1), logits.shape[1]
+    return class_scores(logits.argmax(1), labels, logits.shape[1])
+
+
+def class_scores(given: np.ndarray, labels: np.ndarray, count: int) -> dict[str, Any]:
+    """`classification_scores` for one of `count` classes, from the predicted ids alone."""
     with np.errstate(invalid="ignore"):
         recall = np.bincount(labels, given == labels, count) / np.bincount(labels, minlength=count)
     return {
