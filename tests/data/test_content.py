@@ -175,3 +175,11 @@ def test_a_fraction_that_whole_recordings_cannot_make_up_is_refused(recordings):
     rows = [f"{i % 2}.wav,{i / 40},{(i + 1) / 40}" for i in range(40)]
     with pytest.raises(UserError, match=r"the smallest has 0\.5.*--eval_data"):
         load_corpus(table(recordings / "table.csv", "file,start,end", rows)).hold_out(0.1, 0)
+
+
+def test_a_parquet_file_that_is_replaced_by_one_of_the_same_date_is_read_again(tmp_path):
+    path = tmp_path / "rows.parquet"
+    for text in ("first", "other"):
+        datasets.Dataset.from_dict({"text": [text]}).to_parquet(path)
+        os.utime(path, (1e9, 1e9))
+        assert load_corpus(path, modality="text").inputs == [text]

@@ -36,7 +36,7 @@ def encoded(seconds, container, codec, rate=RATE, tracks=1, **options):
     with av.open(buffer := io.BytesIO(), "w", format=container, options=options) as file:
         for stream in [file.add_stream(codec, rate=rate, layout="mono") for _ in range(tracks)]:
             if codec == "wmav2":
-                stream.bit_rate = 64_000  # it has no default
+                stream.codec_context.bit_rate = 64_000  # it has no default
             frame = av.AudioFrame.from_ndarray(np.float32([sweep(seconds, rate)]), format="flt", layout="mono")
             frame.sample_rate, frame.pts = rate, 0
             file.mux(stream.encode(frame) + stream.encode(None))

@@ -170,3 +170,29 @@ def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_, **__: os.mkdir(tmp_path / "no/such"))
     datasets.Dataset.from_dict({"text": ["a"]}).to_parquet(tmp_path / "a.parquet")
     assert texts(tmp_path / "a.parquet") == texts(table(tmp_path, "a", "a.txt")) == ["a"]
+
+
+@pytest.mark.parametrize("cell", ["NaN", '["one", "two"]'])
+def test_a_cell_that_is_no_text_is_not_trained_on(cell, tmp_path):
+    write_clip(tmp_path / "a.wav", seed=1)
+    write_clip(tmp_path / "b.wav", seed=2)
+    table = tmp_path / "rows.jsonl"
+    table.write_text(f'{{"path": "a.wav", "text": "nan"}}\n{{"path": "b.wav", "text": {cell}}}')
+    for options in ({"transcribed": True}, {"modality": "text"}):
+        corpus = load_corpus(table, **options)
+        assert ([item.row for item in corpus.items], len(corpus.skipped)) == ([0], 1)
+
+
+def test_samples_whose_rate_is_in_another_column_are_refused():
+    def rows(rate):
+        return datasets.Dataset.from_dict({"audio": [[0.1, -0.1] * 4000], "sampling_rate": [rate]})
+
+    assert load_corpus(rows(16_000)).items[0].size == 0.5
+    with pytest.raises(UserError, match="their rate in 'sampling_rate'"):
+        load_corpus(rows(8000))
+
+
+def test_a_table_without_a_header_is_told_to_add_one(tmp_path):
+    (tmp_path / "metadata.csv").write_text("clip1|Hello there\nclip2|Good night")
+    with pytest.raises(UserError, match="add a first row"):
+        load_corpus(tmp_path, transcribed=True)

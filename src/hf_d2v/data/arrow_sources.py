@@ -9,10 +9,13 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from ..errors import BadInput, UserError
 from ..files import cache_folder
 from . import manifests, shards
 from .arrow_columns import ArrowColumn, declared_classes, file_cell, row_reader, values
+from .cells import file_version
 from .corpus import Skip
 from .listing import Listing
 from .paths import Locator
@@ -56,8 +59,12 @@ class ArrowReader(TableReader):
         if not rows:
             return self.empty()
         patterns = [glob.escape(os.path.abspath(file)) for file in files]  # `datasets` takes a path for a pattern
+        # `datasets` would give its cached copy for any file with the same path and time of modification.
+        version = xxhash.xxh3_64_hexdigest(" ".join(map(file_version, files)).encode())
         try:
-            dataset = datasets.Dataset.from_parquet(patterns, cache_dir=str(cache_folder("tables")))
+            dataset = datasets.Dataset.from_parquet(
+                patterns, cache_dir=str(cache_folder("tables")), config_name=version
+            )
         except (ValueError, datasets.exceptions.DatasetsError) as error:
             reason = str(error.__cause__ or error).splitlines()[0]
             raise UserError(f"cannot read {source} as Parquet: {reason}") from None

@@ -19,6 +19,7 @@ SUFFIXES = {
     *(".m4a", ".m4b", ".mp4", ".3gp", ".3ga", ".webm", ".mka", ".amr", ".awb", ".gsm"),
     *(".m4r", ".qta", ".weba", ".mpga", ".ac3", ".voc", ".tta", ".shn"),
 }
+ARRAY_RATE = 16_000  # in Hz, of a bare array in a table
 OPPOSED = -0.3  # the correlation below which a channel counts as wired the other way round
 
 
@@ -55,7 +56,7 @@ def stream_audio(
 def measure_audio(source: Any) -> Measurement:
     """The decoded length, stored format and checksum of a cell of a table."""
     with explained(source, "audio"):
-        array = _as_array(source, 16_000)
+        array = _as_array(source, ARRAY_RATE)
         if array is None:
             with open_cell(source, "audio") as file:
                 return decoding.measure(file)

@@ -1,4 +1,4 @@
-"""Files as a table gives them: a path, the bytes, a `datasets` cell with either, or a place in an archive."""
+"""The cells of a table. A file is a path, the bytes, a `datasets` cell with either, or a place in an archive."""
 
 import io
 import math
@@ -47,6 +47,20 @@ def file_name(source: Any) -> str:
         source = source.flattened().source
     name = source.get("path") if isinstance(source, Mapping) else source
     return str(name) if isinstance(name, str | os.PathLike) else ""
+
+
+def cell_text(cell: Any) -> str:
+    """Empty for a missing cell, which data frames write as NaN, and for a list or a record, which is no text."""
+    if isinstance(cell, str):
+        return cell
+    is_missing = cell is None or (isinstance(cell, float) and math.isnan(cell))
+    return "" if is_missing or isinstance(cell, list | dict) else str(cell)
+
+
+def file_version(path: str) -> str:
+    """Changes whenever the file does. Unpacking and copying may keep its time of modification, but not its `ctime`."""
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def open_cell(source: Any, kind: str) -> BinaryIO:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import UserError
+from ..errors import MissingColumn, UserError
 from .columns import plain
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,12 @@ def read_delimited(
     """The columns, and the line that each row starts on. The header is found by `known` names, and given to `check`."""
     lines = list(io.StringIO(text))
     header = find_header(lines, known)
-    check(header.names)
+    try:
+        check(header.names)
+    except MissingColumn as error:
+        if known.isdisjoint(map(plain, header.names)):
+            raise MissingColumn(f"{error}, or add a first row with the columns' names if it has none") from None
+        raise
     rows = list(_rows(path, lines, header))
     _refuse_joined_rows(path, lines, header, rows)
     _refuse_cut_cells(path, lines, header, rows)

@@ -9,16 +9,17 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, UserError
-from .audio import measure_audio
-from .cells import Measurement, explained, file_name, open_cell
+from .audio import ARRAY_RATE, measure_audio
+from .cells import Measurement, cell_text, explained, file_name, open_cell
 from .checksums import file_checksum, text_checksum
-from .columns import ROLES
+from .columns import ROLES, plain
 from .corpus import Corpus, Item, Skip
 from .listing import Listing
 from .measuring import Measure, Measurements, measure_chunk, measure_source
 from .spans import Clips
 
 NOUNS = {"audio": "clip", "vision": "image", "text": "text"}
+RATE_COLUMNS = {"sampling_rate", "sample_rate", "samplerate", "sr"}
 MakeItem = Callable[[int, str, Any], Item]  # from a row's number, name and label
 
 
@@ -47,14 +48,28 @@ def make_corpus(
 
         return _corpus(name, listing, modality, inputs, outline, image)
 
+    _refuse_arrays_at_other_rates(name, listing)
     clips = Clips(name, listing, outline, measurements, channel)
     corpus = _corpus(name, listing, modality, inputs, outline, clips.item)
     return corpus.without(lambda item: None if item.text.strip() else "no transcript") if transcribed else corpus
 
 
+def _refuse_arrays_at_other_rates(name: str, listing: Listing) -> None:
+    """A bare array has no rate of its own, and one that is in another column would be passed over."""
+    cells = listing.cells["audio"]
+    if not len(cells) or not isinstance(cells[0], list):
+        return
+    for header in [header for header in listing.whole_row(0) if plain(header) in RATE_COLUMNS]:
+        if any(listing.whole_row(row)[header] != ARRAY_RATE for row in range(len(cells))):
+            raise UserError(
+                f"{name} has its samples in one column and their rate in {header!r}; give each recording as "
+                '{"array": samples, "sampling_rate": rate}'
+            )
+
+
 def _text_corpus(name: str, listing: Listing) -> Corpus:
     columns = [listing.cells[role][:] for role in ("text", "text_pair") if role in listing.cells]
-    rows = [tuple("" if text is None else str(text) for text in row) for row in zip(*columns, strict=True)]
+    rows = [tuple(map(cell_text, row)) for row in zip(*columns, strict=True)]
 
     def text(row: int, name: str, label: Any) -> Item:
         if not all(map(str.strip, rows[row])):

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from ..errors import BadInput
 from ..files import cache_folder
 from ..locks import locked
-from .cells import Measurement, file_name
+from .cells import Measurement, file_name, file_version
 
 # The fields of a `Measurement`.
 FIELDS = [("checksum", "<u8"), ("seconds", "<f8"), ("rate", "<u4"), ("channels", "<u2"), ("seekable", "?")]
@@ -114,8 +114,7 @@ def _key(cells: Sequence[Any], outline: Sequence[Any], row: int, table: str) -> 
 
 def _file_key(path: str, offset: int) -> int:
     try:
-        status = os.stat(path)
-        name = f"{os.path.abspath(path)} {offset} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        name = f"{os.path.abspath(path)} {offset} {file_version(path)}"
     except (OSError, ValueError):
         name = path
     return xxhash.xxh3_64_intdigest(name.encode(errors="surrogatepass"))

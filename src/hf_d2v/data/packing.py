@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from ..errors import BadInput, UserError
 from ..files import cache_folder
 from ..locks import locked
+from .cells import cell_text
 from .corpus import Corpus, Item
 
 CHUNK = 2000  # texts tokenised at once
@@ -43,8 +44,10 @@ def chunks(*columns: Sequence[Any]) -> Iterator[list[str]]:
     """The texts that are not blank, row by row."""
     for start in range(0, len(columns[0]), CHUNK):
         rows = zip(*(column[start : start + CHUNK] for column in columns), strict=True)
-        if chunk := [text for row in rows for cell in row if cell is not None and (text := str(cell).strip())]:
-            yield list(map(check_length, chunk))
+        texts = (cell_text(cell).strip() for row in rows for cell in row)
+        chunk = [check_length(text) for text in texts if text]
+        if chunk:
+            yield chunk
 
 
 class PackedRows:

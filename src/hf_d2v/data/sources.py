@@ -177,7 +177,7 @@ class Reader(ArrowReader):
 
     def _by_metadata(self, files: list[str], metadata: list[str], folder: Path) -> Listing | None:
         """By tables in subfolders, such as `en/train/metadata.csv`. None if they do not describe `files`."""
-        if not metadata:
+        if not metadata or not self.required[1:]:  # without transcripts or labels, the files are enough
             return None
         table_in = {Path(table).parent: table for table in metadata}
         nearest = {}  # the table of each folder that has files
@@ -186,7 +186,7 @@ class Reader(ArrowReader):
             nearest[parent] = next((table_in[each] for each in above if each in table_in), "")
         tables = sorted(set(nearest.values()) - {""})
         undescribed = [file for file in files if not nearest[os.path.dirname(file)]]
-        if not tables or (undescribed and not self.required[1:]):
+        if not tables:
             return None
         try:
             listing = self._tables_of_one_split(tables, folder)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import BadInput, UserError
-from .cells import file_name
+from .cells import cell_text, file_name
 from .channels import Channels
 from .corpus import Item
 from .listing import Listing
@@ -39,12 +39,12 @@ class Clips:
         self.texts, self.speakers = listing.cells.get("text"), listing.cells.get("speaker")
         self.times = Times(source, listing)
         self.channels = Channels(listing, channel, measurements)
-        if not self.times.are_complete and not listing.passing:
-            self._refuse_unread_spans()
         self.cut_up: dict[int, Span] = {}  # of the rows that share their recording with rows that have other times
         self.faults: dict[int, str] = {}
         for rows in self._rows_by_recording():
             self._compare(rows)
+        if not self.times.are_complete and not listing.passing:
+            self._refuse_unread_spans()
         if len(self.faults) > len(outline) / 2 and not listing.passing:
             row, reason = next(iter(self.faults.items()))
             raise UserError(f"{source}, {listing.place(row)}: {reason}")
@@ -101,7 +101,8 @@ class Clips:
     def _refuse_unread_spans(self) -> None:
         """Columns such as `call_start` and `call_end` must not be passed over if they mark parts of the recordings."""
         readable = np.flatnonzero(self.measurements.column("seconds"))
-        rows = readable[:: len(readable) // SAMPLE + 1].tolist()
+        spread = readable[:: len(readable) // SAMPLE + 1].tolist()
+        rows = [row for row in spread if not self._is_lone_embedded(row)]
         sample = as_table([self.listing.whole_row(row) for row in rows])
         for start, end in possible_time_columns(list(sample)):
             pair = Listing({"start": sample[start], "end": sample[end]}, str, headers={"start": start, "end": end})
@@ -179,7 +180,7 @@ def _locate(span: Span, recording: float, is_cut_up: bool) -> tuple[float | None
 
 
 def _text(column: Sequence[Any] | None, row: int) -> str:
-    return "" if column is None or column[row] is None else str(column[row])
+    return "" if column is None else cell_text(column[row])
 
 
 def _speaker(name: str) -> str:
