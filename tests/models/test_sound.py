@@ -48,10 +48,12 @@ def test_deepnorm_has_the_deepnet_papers_constants():
     assert gains == pytest.approx([1, 1, beta, beta, beta, beta], rel=0.03)
 
 
+@pytest.mark.slow
 def test_24_deepnorm_layers_train_for_200_steps(tmp_path):
     mel = {name: value for name, value in KINDS["mel"].items() if "mel" in name or "conv" in name}
     run = {"max_steps": 200, "warmup_steps": 10, "batch_seconds": 2, "min_seconds": 0, "max_seconds": 1, "bf16": False}
-    fields = SMALL | mel | {"num_hidden_layers": 24, "average_top_k_layers": 12, "collapse_check_after": 0}
+    small = {name: value for name, value in SMALL.items() if not name.startswith("decoder")}
+    fields = small | mel | {"num_hidden_layers": 24, "average_top_k_layers": 12, "collapse_check_after": 0}
     data = write_corpus(tmp_path / "data", range(2), clips_each=6)
     hf_d2v.pretrain("sound-v1-base", data, tmp_path / "run", learning_rate=2e-3, logging_steps=20, **run, **fields)
     log = read_log(tmp_path / "run")
