@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
+import torch
 from helpers import SHARED, needs_shared, write_clip
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -305,3 +306,11 @@ def test_a_flac_stream_with_no_length(tmp_path):
     data[22:26] = bytes(4)
     (tmp_path / "a.flac").write_bytes(data)
     assert load_corpus(tmp_path).items[0].size == 1
+
+
+def test_a_tensor_is_an_array_and_a_numpy_string_is_a_path(tmp_path):
+    write_clip(tmp_path / "a.wav")
+    samples = load_audio(np.str_(tmp_path / "a.wav"))
+    np.testing.assert_array_equal(load_audio(torch.from_numpy(samples)), samples)
+    with pytest.raises(UserError, match="a tuple is not a path"):
+        load_audio((samples, RATE))

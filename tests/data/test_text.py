@@ -76,3 +76,8 @@ def test_a_long_text_is_cut_before_it_is_tokenised(words, limit):
     part = shortened(text, TOKENIZER, limit)
     assert len(part) < len(text)
     assert TOKENIZER(part, truncation=True, max_length=limit) == TOKENIZER(text, truncation=True, max_length=limit)
+
+
+def test_long_texts_are_tokenised_a_few_at_a_time():
+    books = [letter * 1_200_000 for letter in "abc"]
+    assert list(chunks([*books, " ", None])) == [books[:2], books[2:]]

@@ -99,7 +99,7 @@ def _as_array(source: Any, rate: int) -> Block | None:
         source, rate = source["array"], source.get("sampling_rate") or 0
         if rate <= 0:
             raise BadInput("its array has no sampling_rate")
-    elif not isinstance(source, np.ndarray | list):
+    elif isinstance(source, str | bytes) or not (isinstance(source, list) or hasattr(source, "__array__")):
         return None
     samples = np.asarray(source)
     if samples.ndim != 1:

@@ -71,7 +71,9 @@ def open_cell(source: Any, kind: str) -> BinaryIO:
             return io.BytesIO(file.read(source["size"]))
     if isinstance(source, Mapping):
         source = source.get("bytes") or source.get("path")
-    if not isinstance(source, bytes | str | os.PathLike) or not source:
+    if source is not None and not isinstance(source, bytes | str | os.PathLike):
+        raise BadInput(f"a {type(source).__name__} is not a path, a file's bytes or an array")
+    if not source:
         raise BadInput(f"no {kind} is given")
     if isinstance(source, bytes):
         return io.BytesIO(source)

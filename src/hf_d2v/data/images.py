@@ -34,6 +34,8 @@ def load_image(source: Any, min_side: int | None = None) -> Image.Image:
         except (OSError, SyntaxError, ValueError, TypeError) as error:
             if isinstance(error, BadInput) or getattr(error, "errno", None):
                 raise
+            if isinstance(source, np.ndarray):
+                raise BadInput("an array of pixels must be uint8, [height, width] or [height, width, 3]") from None
             raise BadInput("the file is damaged or is not an image") from None
 
 
@@ -56,7 +58,8 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         # Pipelines drop the alpha channel. That suits a cut-out photograph, but a black drawing would vanish in the
         # black that fills its clear pixels.
         image = image.convert("RGBA")
-        hidden = np.asarray(image)[np.asarray(image.getchannel("A")) == 0]
+        pixels = np.asarray(image)
+        hidden = pixels.view(np.uint32)[..., 0][pixels[..., 3] == 0]  # one number a pixel needs no arrays of indices
         if len(hidden) and (hidden == hidden[0]).all():
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -16,6 +16,7 @@ from .cells import cell_text
 from .corpus import Corpus, Item
 
 CHUNK = 2000  # texts tokenised at once
+CHUNK_CHARACTERS = 2_000_000  # or fewer texts, if they are long
 MAX_CHARACTERS = 10_000_000  # of one text
 
 
@@ -44,8 +45,13 @@ def chunks(*columns: Sequence[Any]) -> Iterator[list[str]]:
     """The texts that are not blank, row by row."""
     for start in range(0, len(columns[0]), CHUNK):
         rows = zip(*(column[start : start + CHUNK] for column in columns), strict=True)
-        texts = (cell_text(cell).strip() for row in rows for cell in row)
-        chunk = [check_length(text) for text in texts if text]
+        chunk, characters = [], 0
+        for text in filter(None, (cell_text(cell).strip() for row in rows for cell in row)):
+            chunk.append(check_length(text))
+            characters += len(text)
+            if characters >= CHUNK_CHARACTERS:
+                yield chunk
+                chunk, characters = [], 0
         if chunk:
             yield chunk
 
