@@ -17,8 +17,8 @@ from PIL import ImageOps
 
 import hf_d2v
 from hf_d2v.data.batching import MicroBatches
-from hf_d2v.training.classification_task import ClassificationTask
-from hf_d2v.training.pretraining import read
+from hf_d2v.tasks.classification import ClassificationTask
+from hf_d2v.tasks.unlabelled_data import read
 from hf_d2v.training.run import open_run
 
 FILES, BATCH, ROUNDS = 512, 64, 5

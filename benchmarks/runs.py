@@ -14,7 +14,7 @@ import transformers
 
 import hf_d2v
 from hf_d2v.files import read_json_lines
-from hf_d2v.training.probe import Probe
+from hf_d2v.tasks.probe import Probe
 
 
 @dataclass

@@ -108,7 +108,7 @@ def step(args: Namespace) -> Iterator[Row]:
 
 def run_batches(recipe: str, data: Path, settings: dict[str, Any]) -> list[dict[str, torch.Tensor]]:
     """Those of the command's steps after its first."""
-    from hf_d2v.training.pretraining import read
+    from hf_d2v.tasks.unlabelled_data import read
     from hf_d2v.training.run import open_run
 
     with tempfile.TemporaryDirectory() as folder, open_run("pretrain", recipe, folder, None, settings) as run:
@@ -125,7 +125,7 @@ def whole_command(recipe: str, data: Path, settings: dict[str, Any], saving: boo
     flops, ends = pretraining_flops(hf_d2v.recipe_config(recipe), run_batches(recipe, data, settings)), []
     advance, commit = Progress.step, RunFolder.commit
     Progress.step = lambda self: (advance(self), ends.append(time.perf_counter()))
-    RunFolder.commit = lambda self, step: (commit(self, step), ends.append(time.perf_counter()))
+    RunFolder.commit = lambda self, *args: (commit(self, *args), ends.append(time.perf_counter()))
 
     def work() -> dict[str, Any]:
         ends.clear()

@@ -32,8 +32,8 @@ acceleration.install()
 # Loaded on first use, so that the models work where datasets, evaluate or soundfile are missing.
 _SUBPACKAGES = ("data", "hub", "inference", "metrics", "recipes", "training")
 _LAZY = {
-    "CTCMetrics": "training.ctc_task",
-    "ClassificationMetrics": "training.classification_task",
+    "CTCMetrics": "tasks.ctc",
+    "ClassificationMetrics": "tasks.classification",
     "D2VDataCollatorForCTC": "data.collators",
     "D2VDataCollatorForClassification": "data.collators",
     "D2VDataCollatorForPreTraining": "data.collators",
@@ -44,12 +44,12 @@ _LAZY = {
     "check_data": "data.inspection",
     "convert": "hub.conversion",
     "export": "hub.exporting",
-    "finetune": "training.finetuning",
+    "finetune": "tasks.commands",
     "keep_freed_memory": "training.hardware",
     "load_audio": "data.audio",
     "load_corpus": "data.loading",
     "load_image": "data.images",
-    "pretrain": "training.pretraining",
+    "pretrain": "tasks.commands",
     "publish": "hub.publishing",
     "recipe_config": "recipes",
     "report": "reporting.page",

@@ -8,8 +8,7 @@ from .data.loading import load_corpus
 from .data.synthetic import write_corpus
 from .files import new_folder
 from .inference.predictor import Predictor
-from .training.finetuning import finetune
-from .training.pretraining import pretrain
+from .tasks.commands import finetune, pretrain
 
 logger = logging.getLogger(__name__)
 

@@ -133,7 +133,7 @@ def test_the_models_and_the_step_need_no_data_library():
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["datasets", "evaluate", "soundfile", "soxr", "av", "rapidfuzz"]))
-import torch, hf_d2v, hf_d2v.training.loop
+import torch, hf_d2v, hf_d2v.tasks.commands, hf_d2v.tasks.pretraining
 from torch.optim.optimizer import _global_optimizer_post_hooks as hooks
 config = hf_d2v.recipe_config("speech-v2-tiny")
 model = hf_d2v.D2VAudioForPreTraining(config)

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 import torch
-from helpers import each_kind, noise, padded, small_config
+from helpers import each_kind, noise, padded, small_config, small_model
 
 from hf_d2v import D2VAudioForCTC, D2VAudioModel
 
@@ -46,3 +46,8 @@ def test_outputs_follow_transformers_conventions():
     model, audio = D2VAudioForCTC(small_config()).eval(), noise(3280)[0][None]
     assert [tuple(state.shape) for state in model(audio, output_hidden_states=True).hidden_states] == [(1, 10, 24)] * 4
     assert torch.equal(model(audio, return_dict=False)[0], model(audio).logits)
+
+
+def test_labels_with_fractions_raise():
+    with pytest.raises(ValueError, match="whole numbers"):
+        small_model("speech-v1-base", "ctc")(torch.randn(1, 8000), labels=torch.tensor([[3.5, 4]]))

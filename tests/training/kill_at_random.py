@@ -15,8 +15,9 @@ from pathlib import Path
 
 import datasets  # noqa: F401
 
-import hf_d2v.training.finetuning
-import hf_d2v.training.pretraining  # noqa: F401
+import hf_d2v.tasks.commands
+import hf_d2v.tasks.ctc
+import hf_d2v.tasks.pretraining  # noqa: F401
 from hf_d2v.training.checkpoints import Checkpoints
 from hf_d2v_cli.main import main
 

@@ -17,8 +17,8 @@ from transformers import AutoConfig, AutoTokenizer, EvalPrediction, pipeline
 import hf_d2v
 from hf_d2v.data.batching import MicroBatches
 from hf_d2v.hub.loading import open_model
-from hf_d2v.training.classification_task import ClassificationTask
-from hf_d2v.training.loop import PretrainingLoop
+from hf_d2v.tasks.classification import ClassificationTask
+from hf_d2v.training.loop import Loop
 from hf_d2v.training.run import open_run
 from hf_d2v_cli.main import main
 
@@ -62,12 +62,10 @@ def sentiment(tmp_path_factory, text_encoder, reviews):
     ("family", "data"), [("vision-v1-base", "pictures"), ("text-v2-tiny", "reviews"), ("sound-v2-tiny", "beeps")]
 )
 def test_a_broken_and_split_run_ends_as_an_unbroken_one(family, data, request, tmp_path, monkeypatch):
-    data, real = request.getfixturevalue(data), PretrainingLoop._accumulate
+    data, real = request.getfixturevalue(data), Loop._step
     pretrain(family, data, tmp_path / "whole", eval_fraction=0.2, adam_epsilon=1e-4)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            PretrainingLoop, "_accumulate", lambda self, step, *x: real(self, step, *x) if step < 5 else 1 / 0
-        )
+        patch.setattr(Loop, "_step", lambda self, step, *x: real(self, step, *x) if step < 5 else 1 / 0)
         pretrain(family, data, tmp_path / "broken", eval_fraction=0.2, adam_epsilon=1e-4)
     pretrain(family, data, tmp_path / "broken", eval_fraction=0.2, adam_epsilon=1e-4, gradient_accumulation_steps=3)
     torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=2e-5, rtol=0)

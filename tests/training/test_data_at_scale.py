@@ -15,8 +15,8 @@ from helpers import read_log, shrunk, weights, write_clip, write_shards
 
 import hf_d2v
 from hf_d2v.data.loading import list_rows
+from hf_d2v.tasks.unlabelled_data import read
 from hf_d2v.training import run_data
-from hf_d2v.training.pretraining import read
 from hf_d2v.training.progress import Progress
 from hf_d2v.training.run import open_run
 

@@ -7,8 +7,8 @@ from helpers import read_log, weights, write_clip
 from transformers import AutoProcessor, pipeline
 
 import hf_d2v
-from hf_d2v.training.callbacks import Reporter
-from hf_d2v.training.ctc_task import CTCMetrics
+from hf_d2v.tasks.ctc import CTCMetrics
+from hf_d2v.training.run_folder import RunFolder
 
 
 def changed(before, after):
@@ -67,7 +67,7 @@ def test_nothing_is_frozen_from_scratch(recipes, speech, tmp_path):
 @pytest.mark.parametrize("wers", [[0.9, 0.2, 0.5, 0.6], [1, 1.1, 1, 1]])
 def test_the_best_checkpoint_is_the_result(wers, recipes, speech, tmp_path, monkeypatch):
     scores = ({"wer": wer, "cer": cer} for wer, cer in zip(wers, [0.8, 0.1, 0.2, 0.3], strict=True))
-    monkeypatch.setattr("hf_d2v.training.ctc_task.error_rates", lambda *_: next(scores))
+    monkeypatch.setattr("hf_d2v.tasks.ctc.error_rates", lambda *_: next(scores))
     hf_d2v.finetune(recipes["finetune"], speech, tmp_path, eval_fraction=0.2, eval_steps=2, save_steps=100)
     assert changed(tmp_path / "checkpoint-4", tmp_path) == set()
     assert changed(tmp_path / "checkpoint-8", tmp_path)
@@ -80,13 +80,14 @@ def test_a_resumed_run_is_the_unbroken_one(stop, recipes, pretrained, speech, tm
         options = {"hidden_dropout": 0.1, "head_only_steps": 5, "eval_fraction": 0.2, "save_steps": 2}
         hf_d2v.finetune(recipes["finetune"], speech, tmp_path / name, pretrained, **options)
 
-    def interrupt(self, args, state, *_, **__):
-        if state.global_step == stop:
+    def interrupt(self, step, *args, commit=RunFolder.commit):
+        if step == stop:
             raise KeyboardInterrupt
+        commit(self, step, *args)
 
     run("whole")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Reporter, "on_save", interrupt)
+        patch.setattr(RunFolder, "commit", interrupt)
         run("broken")
     (tmp_path / "broken/checkpoint-9").mkdir()  # as a kill during a save leaves it
     run("broken")

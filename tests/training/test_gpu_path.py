@@ -9,8 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import hf_d2v
 from hf_d2v.acceleration.compilation import compiled
-from hf_d2v.training.engine import Engine
-from hf_d2v.training.loop import PretrainingLoop
+from hf_d2v.training.loop import Loop
 
 
 @pytest.fixture
@@ -60,8 +59,7 @@ def test_a_step_never_waits_for_the_device(pretrain, as_on_a_gpu, monkeypatch):
 
         return call
 
-    monkeypatch.setattr(PretrainingLoop, "_accumulate", watched(PretrainingLoop._accumulate))
-    monkeypatch.setattr(Engine, "step", watched(Engine.step))
+    monkeypatch.setattr(Loop, "_step", watched(Loop._step))
     pretrain("run", gradient_accumulation_steps=2, max_grad_norm=1, hidden_dropout=0.1, drop_path_rate=0.1)
     assert waits.count > 1000 and not waits.found
 

@@ -13,7 +13,7 @@ from helpers import read_log
 import hf_d2v
 from hf_d2v import locks
 from hf_d2v.errors import RunStopped, UserError
-from hf_d2v.training.health import HealthMonitor
+from hf_d2v.tasks.health import HealthMonitor
 from hf_d2v.training.progress import Progress
 
 each_task = pytest.mark.parametrize("task", ["pretrain", "finetune"])

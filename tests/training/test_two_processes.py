@@ -97,10 +97,9 @@ def two(tmp_path_factory, runs):
         task, recipe, data, settings = runs[name]
         jobs.append((task, [recipe, data, str(folder / label)], settings | options))
 
-    for name, (task, *_) in runs.items():
+    for name in runs:
         add(name, name, gradient_accumulation_steps=2)
-        if task == "pretrain":
-            add(name, f"{name} sharded", fsdp=True, gradient_accumulation_steps=2)
+        add(name, f"{name} sharded", fsdp=True, gradient_accumulation_steps=2)
     for name in ("speech-v2", "stream", "ctc"):
         add(name, f"{name} stopped", signal=15, **({} if name == "ctc" else {"fsdp": True}))
     add("speech-v2", "resumed sharded", signal=15)
@@ -128,9 +127,9 @@ def one(tmp_path_factory, runs):
 
 def assert_same_run(one, other):
     for expected, got in zip(read_log(one), read_log(other), strict=True):
-        # `Trainer`'s validation loss is a mean of batch means, and the probe's CER moves by whole characters.
+        # The probe's CER moves by whole characters.
         for name in (name for name in expected if re.fullmatch(LOGGED, name)):
-            loose = name.startswith("probe") or (name == "eval_loss" and "target_std" not in expected)
+            loose = name.startswith("probe")
             assert got[name] == pytest.approx(expected[name], rel=0.1 if loose else 1e-4), name
     torch.testing.assert_close(weights(other), weights(one), atol=2e-5, rtol=0)
 
@@ -139,8 +138,7 @@ def assert_same_run(one, other):
 def test_processes_accumulation_and_sharding_change_nothing(name, one, two, tmp_path):
     assert_same_run(one(name), two / name)
     assert_same_run(one(name), one(name, tmp_path, gradient_accumulation_steps=3))
-    if name not in HEADS:
-        assert_same_run(one(name), two / f"{name} sharded")
+    assert_same_run(one(name), two / f"{name} sharded")
 
 
 @pytest.mark.parametrize("name", ["speech-v2", "stream", "ctc"])

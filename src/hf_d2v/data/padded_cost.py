@@ -11,7 +11,8 @@ def cut_to_fit(lengths: np.ndarray, budget: float) -> list[int]:
     """The bounds of the fewest micro-batches that each cost at most `budget`, or hold a single example."""
     bounds = [0]
     while bounds[-1] < len(lengths):
-        longest = np.maximum.accumulate(lengths[bounds[-1] :])
+        most = int(budget / lengths[bounds[-1]]) + 1  # no later example can be among them
+        longest = np.maximum.accumulate(lengths[bounds[-1] : bounds[-1] + most])
         costs = longest * np.arange(1, len(longest) + 1)
         bounds.append(bounds[-1] + max(1, int(np.searchsorted(costs, budget, "right"))))
     return bounds

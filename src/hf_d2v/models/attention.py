@@ -93,14 +93,15 @@ class Chunked(Padded):
         query, key, value = split_heads(qkv, heads)
         batch, length = qkv.shape[:2]
         size = max(32, CHUNK_SCORES // (batch * heads * length))
-        outputs = []
+        output = torch.empty_like(query)  # small results, kept between large freed tables, would fragment the heap
         for first in range(0, length, size):
-            arguments = query, key, value, bias, p, slice(first, first + size)
+            queries = slice(first, first + size)
+            arguments = query, key, value, bias, p, queries
             if qkv.requires_grad:  # the backward pass computes the scores again, or it would keep them all
-                outputs.append(checkpoint(self._attend_chunk, *arguments, use_reentrant=False))
+                output[:, :, queries] = checkpoint(self._attend_chunk, *arguments, use_reentrant=False)
             else:
-                outputs.append(self._attend_chunk(*arguments))
-        return torch.cat(outputs, dim=2).transpose(1, 2).flatten(2)
+                output[:, :, queries] = self._attend_chunk(*arguments)
+        return output.transpose(1, 2).flatten(2)
 
     def _attend_chunk(
         self, query: Tensor, key: Tensor, value: Tensor, rates: Tensor | None, p: float, queries: slice

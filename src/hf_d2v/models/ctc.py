@@ -12,6 +12,8 @@ logger = logging.get_logger("transformers.d2v")
 
 def summed_ctc_loss(config: Any, logits: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
     labels, frames = labels.cpu(), frames.cpu()  # `ctc_loss` needs the lengths there, so a GPU is waited for only once
+    if labels.ndim != 2 or (labels != labels.long()).any():
+        raise ValueError("CTC needs labels of whole numbers, [batch, characters]")
     if labels.numel() and (top := int(labels.max())) >= config.vocab_size:
         raise ValueError(f"the labels need a vocabulary of {top + 1}, but vocab_size is {config.vocab_size}")
     blank = config.pad_token_id

@@ -51,6 +51,7 @@ class Teacher(nn.Module):
         self.encoder = copy.deepcopy(student.encoder).float()
         self.register_buffer("num_updates", torch.zeros((), dtype=torch.long))
         self.requires_grad_(False).eval()
+        self.follows_optimizer = True  # false in a loop that calls `move` itself
         self._moved_by_optimizer = False
         self._ever_moved = False
         self._student_values: set[float] = set()
@@ -75,12 +76,12 @@ class Teacher(nn.Module):
     def update(self, student: nn.Module) -> None:
         """Moves once, unless the optimizer step just taken has already done so."""
         if not self._moved_by_optimizer:
-            self._move(student)
+            self.move(student)
         self._moved_by_optimizer = False
 
     @torch.no_grad()
-    def _move(self, student: nn.Module, skipped: Tensor | None = None) -> None:
-        """`skipped` is 1 if the optimizer changed nothing. It stays on the device, so that no GPU is waited for."""
+    def move(self, student: nn.Module, skipped: Tensor | None = None) -> None:
+        """One step of the average, unless the optimizer `skipped` its own. That flag stays on the device."""
         self._ever_moved = True
         moved = 1 if skipped is None else (skipped.reshape(()) == 0).to(self.num_updates)
         self.num_updates += moved
@@ -98,8 +99,9 @@ class Teacher(nn.Module):
 
     def follow(self, student: nn.Module) -> None:
         """From now on, moves after each step of a `torch.optim` optimizer that holds the student's weights."""
-        _install_hook()
-        _students[self] = student
+        if self.follows_optimizer:
+            _install_hook()
+            _students[self] = student
 
     def check_following(self, student: nn.Module) -> None:
         """Called before each training pass. Raises if some engine trains the student and leaves the teacher behind."""
@@ -142,5 +144,5 @@ def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         weight = _first_trainable(student)
         if any(held is weight for group in optimizer.param_groups for held in group["params"]):
             # A fused optimizer is called even when a gradient is not finite; it then changes nothing.
-            teacher._move(student, getattr(optimizer, "found_inf", None))
+            teacher.move(student, getattr(optimizer, "found_inf", None))
             teacher._moved_by_optimizer = True

@@ -100,13 +100,13 @@ def _unread_by_settings(settings: Any, command: Command) -> Iterator[Unread]:
         yield Unread("eval_strategy", "beside --eval_steps")
     if settings.eval_fraction or not command.has_validation:
         yield Unread("drop_overlap", "without --eval_data or --eval_split")
+    if command.processes == 1:
+        yield Unread("fsdp", "on one process: start several with torchrun or `accelerate launch`")
     if command.sources == 1:
         yield Unread("data_weights", "with a single --data")
 
 
 def _unread_in_pretraining(settings: Any, config: Any, command: Command) -> Iterator[Unread]:
-    if command.processes == 1:
-        yield Unread("fsdp", "on one process: start several with torchrun or `accelerate launch`")
     if settings.streaming:
         yield Unread("eval_strategy", "on a stream, which has no epochs", meant="eval_steps")
     else:

@@ -4,7 +4,7 @@ A run's settings are those of its task together with those of its modality.
 """
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -52,6 +52,7 @@ class Settings(BaseModel):
     bf16: bool | None = None
     fp16: bool | None = None
     gradient_checkpointing: bool = False
+    fsdp: bool = False
     torch_compile: bool | None = None
     use_cpu: bool = False
     dataloader_num_workers: NonNegativeInt | None = None
@@ -139,7 +140,6 @@ class Pretrain(Settings):
     keep_objective: bool = False  # take masks, head and targets from the starting model, and not only its encoder
     streaming: bool = False
     shuffle_buffer: PositiveInt = 10_000
-    fsdp: bool = False
     probe_data: str | None = None
     probe_label_column: str | None = None
     # A run stops when a spread stays below its minimum after `collapse_check_after` steps.
@@ -166,10 +166,6 @@ class CTC(Finetune):
     text_units: Literal["as_typed", "characters", "jamo"] = "characters"
 
 
-class Seq2Seq(CTC):
-    pass
-
-
 class Classifier(Finetune):
     label_column: str | None = None
     balanced_sampling: bool = False
@@ -180,14 +176,45 @@ class Classifier(Finetune):
     metric_for_best_model: str | None = None
 
 
-_TASKS = {"pretraining": Pretrain, "ctc": CTC, "seq2seq": Seq2Seq, "classifier": Classifier}
-_MODALITIES = {"audio": Audio, "vision": Vision, "text": Text}
-SCHEMAS: dict[tuple[str, str], Any] = {
-    (modality, head): type(f"{kind.__name__}{task.__name__}", (task, kind), {"__module__": __name__})
-    for modality, kind in _MODALITIES.items()
-    for head, task in _TASKS.items()
+class AudioPretrain(Pretrain, Audio):
+    """The settings of pretraining on speech or sound."""
+
+
+class VisionPretrain(Pretrain, Vision):
+    """The settings of pretraining on images."""
+
+
+class TextPretrain(Pretrain, Text):
+    """The settings of pretraining on text."""
+
+
+class AudioCTC(CTC, Audio):
+    """The settings of training a recogniser, with or without an attention decoder."""
+
+
+class AudioClassifier(Classifier, Audio):
+    """The settings of training a classifier or a tagger of sounds."""
+
+
+class VisionClassifier(Classifier, Vision):
+    """The settings of training a classifier of images."""
+
+
+class TextClassifier(Classifier, Text):
+    """The settings of training a classifier of texts, or of pairs of texts."""
+
+
+# By modality and head.
+SCHEMAS: dict[tuple[str, str], type[Settings]] = {
+    ("audio", "pretraining"): AudioPretrain,
+    ("vision", "pretraining"): VisionPretrain,
+    ("text", "pretraining"): TextPretrain,
+    ("audio", "ctc"): AudioCTC,
+    ("audio", "seq2seq"): AudioCTC,
+    ("audio", "classifier"): AudioClassifier,
+    ("vision", "classifier"): VisionClassifier,
+    ("text", "classifier"): TextClassifier,
 }
-globals().update({schema.__name__: schema for schema in SCHEMAS.values()})  # loader workers unpickle them by name
 
 
 # What may differ when a run is resumed. Everything else defines the run. The data is compared by its content.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..recipes.settings import Pretrain
-from ..training.health import ADVICE, PATIENCE, SYMPTOMS
+from ..tasks.health import ADVICE, PATIENCE, SYMPTOMS
 from .records import RunRecords
 
 HEALTHY, DOUBTFUL, FAILED = LEVELS = ("healthy", "doubtful", "failed")

@@ -1,1 +1,1 @@
-"""Pretraining on Accelerate, and fine-tuning on `Trainer`."""
+"""The one training loop, and all that a run needs around it."""

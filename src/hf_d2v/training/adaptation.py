@@ -4,12 +4,14 @@ import logging
 from typing import Any
 
 from ..errors import UserError
+from ..hub.saved import SavedModel
 from ..models.configuration import D2VConfig
 from ..recipes import Recipe, load_recipe
 from ..recipes.settings import Settings
 
 logger = logging.getLogger(__name__)
 MUCH_LARGER = 3  # times the depth and width that a recipe was made for. Large is 2.7 times Base
+HEAD_NAMES = {"ctc": "CTC head", "seq2seq": "speller", "classifier": "classification head"}
 
 
 def for_larger_model(recipe: Recipe, start: D2VConfig) -> dict[str, Any]:
@@ -73,3 +75,14 @@ def count_head_only_steps(settings: Settings, step: int, earlier: int | None) ->
     if settings.head_only_steps < 1:  # a share of a very short run may round up to all of it
         return min(count, (settings.max_steps or 1) - 1)
     return count
+
+
+def report_left_out(start: SavedModel, head: str) -> None:
+    """Says so if the starting model has a trained head that a model with `head` has no place for."""
+    if start.head not in HEAD_NAMES or start.head == head or (start.head, head) == ("ctc", "seq2seq"):
+        return
+    if head == "pretraining":
+        advice = "Pretraining gives an encoder; `hf-d2v finetune` puts a head on it afterwards"
+    else:
+        advice = f"This recipe trains a {HEAD_NAMES[head]}"
+    logger.warning("The %s of %s is left out. %s.", HEAD_NAMES[start.head], start, advice)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..models.transformer import Block
 from .checkpoints import OPTIMIZER_FILE
+from .migration import migrated_optimizer
 from .optimization import make_optimizer, skip_unless_finite
 from .run import Run
 
@@ -27,18 +28,25 @@ class Engine:
         self.model, self.settings, self.hardware = model, run.settings, run.hardware
         self.sharded = run.hardware.sharded
         AcceleratorState._reset_state()  # an earlier run in this process may have set another precision
+        ddp = DistributedDataParallelKwargs(
+            gradient_as_bucket_view=True,
+            broadcast_buffers=False,  # the only buffer is the teacher's count, which every process keeps alike
+            find_unused_parameters=run.head_only_steps > run.folder.step,
+        )
         self.accelerator = Accelerator(
             cpu=run.hardware.on_cpu,
             mixed_precision=run.hardware.precision,
             log_with=run.settings.report_to or None,
             project_dir=run.folder.path,
-            # The only buffer is the teacher's count, which every process keeps alike.
-            kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)],
+            kwargs_handlers=[ddp],
         )
         self.network = self._shard() if self.sharded else self.accelerator.prepare(model)
         self.adam = make_optimizer(model, run.settings)
         self.optimizer = self.accelerator.prepare(self.adam)
         self.weights = [weight for group in self.adam.param_groups for weight in group["params"]]
+        self.peak_rates = [group["lr"] for group in self.adam.param_groups]
+        self._encoder_weights = [weight for weight in model.d2v.parameters() if weight.requires_grad]
+        self._only_head = False
         if run.folder.checkpoint:
             self._load(run.folder.checkpoint)
 
@@ -52,6 +60,13 @@ class Engine:
             fully_shard(block, mesh=mesh)
         return fully_shard(self.model, mesh=mesh)
 
+    def train_only_head(self, only_head: bool) -> None:
+        """A new head's first gradients would only damage the encoder, so that is kept still and out of their way."""
+        if only_head != self._only_head and not self.sharded:  # FSDP settles on its first pass which weights learn
+            for weight in self._encoder_weights:
+                weight.requires_grad = not only_head
+        self._only_head = only_head
+
     def backward(self, batch: dict[str, Any], last: bool) -> Any:
         """Adds a micro-batch's gradient. The processes exchange theirs only after the `last` of a step."""
         if self.sharded:
@@ -63,16 +78,22 @@ class Engine:
             self.accelerator.backward(output.loss * self.hardware.processes.count)  # they average; shares must add
         return output
 
-    def step(self, rate: float, head_only: bool) -> Tensor:
-        """Moves the weights, and with them the teacher, unless the gradient is not finite. Returns its norm."""
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
+    @property
+    def rate(self) -> float:
+        """The highest learning rate of the last step."""
+        return self.optimizer.param_groups[0]["lr"]
+
+    def step(self, rate_factor: float) -> Tensor:
+        """Moves the weights at that share of their peak rates, unless the gradient is not finite. Returns its norm."""
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak * rate_factor
+        if self._only_head:
+            self.model.d2v.zero_grad()
         self.accelerator.unscale_gradients()
-        norm = _whole(torch.nn.utils.get_total_norm([weight.grad for weight in self.weights], foreach=True))
+        gradients = [weight.grad for weight in self.weights if weight.grad is not None]
+        norm = _whole(torch.nn.utils.get_total_norm(gradients, foreach=True))
         if self.settings.max_grad_norm:
             torch.nn.utils.clip_grads_with_norm_(self.weights, self.settings.max_grad_norm, norm, foreach=True)
-        if head_only:  # a new head's first gradients would only damage the encoder
-            self.model.d2v.zero_grad()
         if not self.accelerator.scaler:
             skip_unless_finite(self.adam, norm)
         self.optimizer.step()
@@ -81,13 +102,16 @@ class Engine:
 
     @contextmanager
     def evaluating(self) -> Iterator[Any]:
-        """The model, any part of which may be called, by all processes alike."""
-        if self.sharded:
-            self.model.unshard()
+        """The model, whole, so that each process may call any part of it as often as it needs."""
+        parts = [module for module in self.model.modules() if hasattr(module, "unshard")]
+        for part in parts:
+            part.set_reshard_after_forward(False, recurse=False)
+            part.unshard()
         with torch.no_grad():
             yield self.model.eval()
-        if self.sharded:
-            self.model.reshard()
+        for part in parts:
+            part.set_reshard_after_forward(part is not self.model, recurse=False)
+            part.reshard()
         self.model.train()
 
     def save(self, folder: Path) -> None:
@@ -105,6 +129,7 @@ class Engine:
 
     def _load(self, folder: Path) -> None:
         saved = torch.load(folder / OPTIMIZER_FILE, map_location="cpu", weights_only=True, mmap=self.sharded)
+        saved = migrated_optimizer(saved, folder)
         for index, moments in saved["optimizer"]["state"].items() if self.sharded else ():
             from torch.distributed.tensor import distribute_tensor
 

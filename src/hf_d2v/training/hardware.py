@@ -33,11 +33,9 @@ class Hardware:
         self.settings, self.on_cpu = settings, settings.use_cpu or not torch.cuda.is_available()
         # Accelerate would shard the model in its own way on GPUs, and silently not at all on CPUs.
         by_launcher = os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
-        if by_launcher and not hasattr(settings, "fsdp"):
-            raise UserError("FSDP is for pretraining; fine-tune with a DDP configuration of Accelerate")
         self.processes = processes = Processes(self.on_cpu)
         self.device = processes.device
-        self.sharded = processes.count > 1 and (by_launcher or getattr(settings, "fsdp", False))
+        self.sharded = processes.count > 1 and (by_launcher or settings.fsdp)
 
         if settings.fp16 and (self.on_cpu or settings.bf16 or self.sharded):
             raise UserError("--fp16 needs a GPU, and cannot be combined with --bf16 or --fsdp")

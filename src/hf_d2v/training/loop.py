@@ -1,170 +1,204 @@
-"""The pretraining loop. Between two logged steps, nothing in it waits for a GPU."""
+"""The training loop of every command. Between two logged steps, nothing in it waits for a GPU."""
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
+from transformers import PreTrainedModel
 
-from ..data.collators import D2VDataCollatorForPreTraining
 from ..errors import RunStopped
-from ..models.pretraining import TokenCounts
-from ..models.teacher import ema_rate
+from .best import BestCheckpoint
 from .checkpoints import STATE_FILE
 from .engine import Engine
-from .health import SYMPTOMS, HealthMonitor, moments
 from .interruption import Interruption, Shielded
-from .masked_example import masked_example
 from .optimization import BadSteps, rate_factor
 from .progress import Progress
 from .run import Run
-from .run_data import RunData
+from .task import Batch, Health, Task
 
 logger = logging.getLogger(__name__)
-Batch = dict[str, Any]
-HEALTH_STEPS = 100  # the monitor looks this often, and at every logged step
+CHECK_STEPS = 100  # the task checks its model this often, and whenever a step is logged or saved
 
 
-class PretrainingLoop:
-    def __init__(self, model: Any, run: Run, data: RunData, probe: Callable[[Any], dict[str, float]] | None) -> None:
-        self.run, self.config, self.data, self.probe = run, model.config, data, probe
+class MicroBatch(NamedTuple):
+    inputs: Batch  # on the device
+    items: int  # its share of what the loss is divided by
+
+
+class Due(NamedTuple):
+    """What is to be done after a step."""
+
+    log: bool
+    evaluate: bool
+    save: bool
+    check: bool
+
+
+class Loop:
+    """Trains a task's model from the run's last checkpoint to its last step."""
+
+    def __init__(self, model: PreTrainedModel, run: Run, task: Task) -> None:
+        self.run, self.task, self.data = run, task, task.data
         self.settings, self.hardware, self.folder = run.settings, run.hardware, run.folder
-        self.interruption = Interruption(self.hardware.processes)
-        self.collator = D2VDataCollatorForPreTraining(model.config, max_seconds=None)
-        self.accumulation = run.fit(model, data, self.collator, "Pretraining")
-        self.folder.keep_findings(masked_example(data.sample, self.collator))
-        self.folder.update_record(minima={name: getattr(self.settings, f"min_{name}") for name in SYMPTOMS})
-        if probe and not run.folder.step:
-            with self.hardware.autocast():
-                self.folder.update_record(probe_at_start=probe(model.eval().d2v))
+        self.processes = run.hardware.processes
+        self.accumulation = run.fit(model, task.data, task.collator, task.title)
+        self.parts = self.accumulation * self.processes.count  # the micro-batches of a step, over all processes
+        task.before_training(model)
         self.engine = Engine(model.train(), run)
-        self.accelerator = self.engine.accelerator
+
+        checkpoint = self.folder.checkpoint
+        state = json.loads((checkpoint / STATE_FILE).read_bytes()) if checkpoint else {}
+        self.stream_position = state.get("stream")
+        self.best = BestCheckpoint(state.get("log_history", []))
+        self.interruption = Interruption(self.processes)
+        self.bad_steps = BadSteps(self.settings)
+        self.progress = Progress(self.folder, task.data, task.title)
+        self.losses: list[Tensor] = []  # this process's share of each loss since the last logged step
 
     def train(self) -> None:
-        settings, data, first = self.settings, self.data, self.folder.step
-        self.accelerator.init_trackers("hf-d2v", {name: str(value) for name, value in settings})
-        progress, monitor = Progress(self.folder, data, "Pretraining"), HealthMonitor(settings, data.sample)
-        bad_steps, losses = BadSteps(settings), []
-        state = json.loads((self.folder.checkpoint / STATE_FILE).read_bytes()) if self.folder.checkpoint else {}
-        steps = self._steps(*data.training_batches(first, self._parts, state.get("stream")))
-
+        accelerator, steps = self.engine.accelerator, self._micro_batches()
+        accelerator.init_trackers("hf-d2v", {name: str(value) for name, value in self.settings})
         with self.interruption:
-            for step, batches in zip(range(first + 1, settings.max_steps + 1), steps, strict=False):
-                last = step == settings.max_steps
-                log, save = last or step % settings.logging_steps == 0, last or step % settings.save_steps == 0
-                validate = (last or step % settings.eval_steps == 0) and bool(data.validation or self.probe)
-                watch = log or save or validate or step % HEALTH_STEPS == 0
-                loss, spread = self._accumulate(step, batches, watch)
-                rate = settings.learning_rate * rate_factor(settings, step - 1)
-                norm = self.engine.step(rate, head_only=step <= self.run.head_only_steps)
-                bad_steps.add(step, norm)
-                losses.append(loss.where(norm.isfinite(), torch.nan))
-                progress.step()
-
-                stop, diagnosis = self.interruption.requested(), None
-                if watch or save or stop:
-                    save &= bad_steps.check() or last
-                validate &= not stop  # the job may be killed soon
-                values, healthy = {}, False
-                if watch:
-                    with self.engine.evaluating() as model, progress.paused():
-                        values = monitor.measure(model, self.accelerator.reduce(spread, "sum"))
-                    diagnosis = monitor.diagnose(step, values)
-                    healthy = all(values[name] >= getattr(settings, f"min_{name}") for name in values)
-                if saved := save and validate:  # first, since validation may take long
-                    self._save(step, healthy)
-                if validate:
-                    with self.engine.evaluating() as model, progress.paused():
-                        values |= self._validate(model)
-                if log or validate or diagnosis:
-                    values |= {"learning_rate": rate, "grad_norm": float(norm)}
-                    self.accelerator.log(progress.log(step, self._summary(losses, batches) | values), step)
-                    losses = []
-                if (save or stop or diagnosis) and not saved:
-                    self._save(step, healthy)
-                if diagnosis:
-                    kept = self.folder.last_healthy
-                    raise RunStopped(f"{diagnosis}. Its last healthy checkpoint is {kept}" if kept else diagnosis)
+            for step in range(self.folder.step + 1, self.settings.max_steps + 1):
+                batches, due = next(steps), self._due(step)
+                norm = self._step(step, batches, due.check)
+                self.progress.step()
+                stop = self.interruption.requested()
+                if due.check or stop:
+                    self._after_step(step, batches, norm, due, stop)
                 if stop:
                     break
-            steps.close()
-            progress.bar.close()
-            for tracker in self.accelerator.trackers:
+            del steps  # the loader's workers end while signals are still held back
+            self.progress.bar.close()
+            for tracker in accelerator.trackers:
                 tracker.finish()
 
-    @property
-    def _parts(self) -> int:
-        return self.accumulation * self.hardware.processes.count
+    def _step(self, step: int, batches: list[MicroBatch], observe: bool) -> Tensor:
+        """One optimizer step. Returns the norm of its gradient."""
+        self.hardware.seed(step)
+        self.engine.train_only_head(step <= self.run.head_only_steps)
+        items = self.processes.total(sum(batch.items for batch in batches))
+        losses = []
+        for batch in batches:
+            output = self.engine.backward(batch.inputs | {"num_items_in_batch": items}, last=batch is batches[-1])
+            losses.append(output.loss.detach())
+            if observe:
+                self.task.observe(output)
 
-    def _steps(self, dataset: Any, sampler: Any) -> Any:
-        """This process's micro-batches, one list for each step."""
+        norm = self.engine.step(rate_factor(self.settings, step - 1))
+        skipped = ~norm.isfinite()
+        self.task.after_step(self.engine.model, skipped)  # pretraining moves its teacher here
+        self.bad_steps.add(step, norm)
+        self.losses.append(torch.stack(losses).sum().masked_fill(skipped, torch.nan))
+        return norm
+
+    def _due(self, step: int) -> Due:
+        settings, is_last = self.settings, step == self.settings.max_steps
+        evaluate = self.task.evaluates and (is_last or step % settings.eval_steps == 0)
+        log = is_last or evaluate or step % settings.logging_steps == 0
+        # The best checkpoint can be kept only if each score has its checkpoint.
+        save = is_last or step % settings.save_steps == 0 or (evaluate and self.task.keeps_best)
+        return Due(log, evaluate, save, check=log or save or step % CHECK_STEPS == 0)
+
+    def _after_step(self, step: int, batches: list[MicroBatch], norm: Tensor, due: Due, stop: bool) -> None:
+        """Checks, evaluates, logs and saves. With `stop`, a signal has come and the job may be killed soon."""
+        is_last = step == self.settings.max_steps
+        is_sound = self.bad_steps.check()
+        health = Health()
+        if due.check:
+            with self.engine.evaluating() as model, self.progress.paused():
+                health = self.task.check(model, step)
+        save = (due.save and (is_sound or is_last)) or stop or health.diagnosis is not None
+        evaluate = due.evaluate and (is_last or (is_sound and not stop))
+
+        values = dict(health.values)
+        if save and evaluate and not self.task.keeps_best:  # it needs no score, and evaluation may take long
+            self._save(step, health)
+            save = False
+        if evaluate:
+            values |= self._evaluate(step)
+        if due.log or health.diagnosis:
+            self._log(step, batches, values | {"learning_rate": self.engine.rate, "grad_norm": float(norm)})
+        if save:
+            self._save(step, health)
+        if health.diagnosis:
+            kept = self.folder.last_healthy
+            raise RunStopped(f"{health.diagnosis}. Its last healthy checkpoint is {kept}" if kept else health.diagnosis)
+
+    def _micro_batches(self) -> Iterator[list[MicroBatch]]:
+        """This process's, a list for each step."""
+        dataset, sampler = self.data.training_batches(
+            self.folder.step, self.parts, self.stream_position, self.task.mixing
+        )
+        batches = self._load(dataset, sampler=sampler, batch_size=None)
+        while True:
+            yield list(islice(batches, self.accumulation))
+
+    def _load(self, dataset: Any, **sampling: Any) -> Iterator[MicroBatch]:
         loader = DataLoader(
             dataset,
-            batch_size=None,
-            sampler=sampler,
-            collate_fn=Shielded(self.collator, self.interruption.is_open),
+            **sampling,
+            collate_fn=Shielded(self.task.collator, self.interruption.is_open),
             num_workers=self.hardware.workers,
             pin_memory=not self.hardware.on_cpu,
         )
-        batches = map(self._on_device, loader)
-        while step := list(islice(batches, self.accumulation)):
-            yield step
+        for batch in loader:
+            inputs = {
+                name: value.to(self.hardware.device, non_blocking=True) if isinstance(value, Tensor) else value
+                for name, value in self.task.prepare(batch).items()
+            }
+            yield MicroBatch(inputs, self.task.count(batch))
 
-    def _on_device(self, batch: Batch) -> Batch:
-        counts = TokenCounts.of(batch["bool_masked_pos"], self.data.inputs.count_tokens(batch)[0])
-        moved = {name: x.to(self.hardware.device, non_blocking=True) for name, x in batch.items() if name != "labels"}
-        return moved | {"token_counts": counts}
-
-    def _count_masked(self, batches: list[Batch]) -> Tensor:
-        return self.accelerator.reduce(sum(batch["bool_masked_pos"].sum() for batch in batches), "sum")
-
-    def _accumulate(self, step: int, batches: list[Batch], watch: bool) -> tuple[Tensor, Any]:
-        """Leaves the gradient of the whole step on the weights. Returns this process's share of its loss."""
-        self.hardware.seed(step)
-        masked, losses, spreads = self._count_masked(batches), [], []
-        for batch in batches:
-            output = self.engine.backward(batch | {"num_items_in_batch": masked}, last=batch is batches[-1])
-            losses.append(output.loss.detach())
-            if watch:
-                spreads.append(moments(output.predictions, output.targets))
-        return torch.stack(losses).sum(), sum(spreads)
-
-    def _summary(self, losses: list[Tensor], batches: list[Batch]) -> dict[str, float]:
-        """The mean loss of the steps taken since the last logged one, with this step's masking and teacher decay."""
-        # An empty micro-batch of images holds a blank one, with no attention mask to say so. Nothing in it is masked.
-        counts = [
-            batch["token_counts"] for batch in batches if "attention_mask" in batch or batch["token_counts"].masked
-        ]
-        tokens = torch.tensor(sum(count.valid for count in counts), device=self.hardware.device)
-        tokens = self.accelerator.reduce(tokens, "sum").clamp(min=1) * self.config.num_views
-        return {
-            "loss": float(self.accelerator.reduce(torch.stack(losses).nanmean(), "sum")),
-            "masked_share": float(self._count_masked(batches) / tokens),
-            "ema_decay": 1 - float(ema_rate(self.config, self.engine.model.teacher.num_updates.double())),
-        }
-
-    def _validate(self, model: Any) -> dict[str, float]:
-        """The probe's scores, and the loss over the validation examples with the same crops and masks every time."""
-        with self.hardware.autocast():
-            values = self.probe(model.d2v) if self.probe else {}
-            if self.data.validation:
-                totals = torch.zeros(2, device=self.hardware.device)
-                for batches in self._steps(*self.data.validation_batches(self._parts)):
-                    for batch in batches:
-                        totals[0] += model(**batch, num_items_in_batch=1).loss
-                        totals[1] += batch["bool_masked_pos"].sum()
-                loss, masked = self.accelerator.reduce(totals, "sum").tolist()
-                values["eval_loss"] = loss / max(masked, 1)
+    def _evaluate(self, step: int) -> dict[str, Any]:
+        """The loss and the task's scores. Crops and masks are the same every time."""
+        task = self.task
+        with self.engine.evaluating() as model, self.hardware.autocast(), self.progress.paused():
+            values: dict[str, Any] = {}
+            results: list[Any] = []
+            if task.evaluated is not None:
+                values[f"{task.score_prefix}_loss"], results = self._run_evaluated(model)
+            scores = task.score(model, step, results)
+        values |= scores.values
+        if task.keeps_best and scores.rank is not None:
+            self.best.add(step, scores.rank, values)
+        if scores.findings and self.best.step in (None, step):
+            self.folder.keep_findings(dict(scores.findings))
         return values
 
-    def _save(self, step: int, healthy: bool) -> None:
+    def _run_evaluated(self, model: PreTrainedModel) -> tuple[float, list[Any]]:
+        """The mean loss of the task's evaluated examples, and its result for each. The processes share the work."""
+        examples: Any = self.task.evaluated
+        indices = self.data.evaluation_batches(examples, self.parts)
+        total, items = torch.zeros((), device=self.hardware.device), 0
+        results: dict[int, Any] = {}
+        for own, batch in zip(indices, self._load(examples, batch_sampler=indices), strict=True):
+            output = model(**batch.inputs, num_items_in_batch=1)
+            total += output.loss
+            items += batch.items
+            results.update(zip(own, self.task.read_outputs(output, batch.inputs), strict=False))
+        results = {index: result for part in self.processes.gather(results) for index, result in part.items()}
+        loss = float(self.engine.accelerator.reduce(total, "sum")) / max(1, self.processes.total(items))
+        return loss, [results[index] for index in sorted(results)]
+
+    def _log(self, step: int, batches: list[MicroBatch], values: dict[str, Any]) -> None:
+        """The loss is the mean of the steps taken since the last logged one."""
+        accelerator = self.engine.accelerator
+        loss = float(accelerator.reduce(torch.stack(self.losses).nanmean(), "sum"))
+        self.losses = []
+        of_step = self.task.describe_step(self.engine.model, [batch.inputs for batch in batches])
+        record = self.progress.log(step, {"loss": loss, **of_step, **values})
+        accelerator.log({name: value for name, value in record.items() if isinstance(value, int | float)}, step)
+
+    def _save(self, step: int, health: Health) -> None:
         path = self.folder.checkpoints.staged(step)
         self.engine.save(path)
-        if self.hardware.processes.is_main:
-            self.data.inputs.processor.save_pretrained(path)
-            (path / STATE_FILE).write_text(json.dumps({"global_step": step, "stream": self.data.position(step)}))
-        self.folder.commit(step, healthy=healthy)
+        if self.processes.is_main:
+            self.task.processor.save_pretrained(path)
+            state = {"global_step": step, "stream": self.data.position(step), "log_history": self.best.history}
+            (path / STATE_FILE).write_text(json.dumps(state))
+        self.folder.commit(step, self.best.step, health.is_healthy)

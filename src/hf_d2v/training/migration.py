@@ -6,9 +6,11 @@ Its record is brought up to date. It keeps the recordings' lengths, the held-out
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..data.audio import measure_audio
 from ..data.cells import Measurement, explained, file_name, open_cell
@@ -43,6 +45,14 @@ def _last_healthy(record: dict[str, Any], checkpoints: Checkpoints) -> int | Non
         if all((line[name] or 0) >= minimum for name, minimum in minima.items() if name in line):
             healthy_at = line["step"]
     return max((step for step in checkpoints.steps() if step <= healthy_at), default=None)
+
+
+def migrated_optimizer(saved: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+    """A checkpoint's optimizer file in today's format. Fine-tuning had `Trainer`'s, with the fp16 scaler apart."""
+    if "optimizer" in saved:
+        return saved
+    scaler = checkpoint / "scaler.pt"
+    return {"optimizer": saved, "scaler": torch.load(scaler, weights_only=True) if scaler.exists() else None}
 
 
 def phases_as_in_0_3(recipe: Recipe, identity: dict[str, Any]) -> dict[str, float]:

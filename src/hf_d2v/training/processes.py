@@ -40,10 +40,25 @@ class Processes:
 
     def most(self, number: int) -> int:
         """The largest that any process gives. None returns before all have called."""
+        return self._reduce(number, dist.ReduceOp.MAX)
+
+    def total(self, number: int) -> int:
+        """The sum of what all the processes give."""
+        return self._reduce(number, dist.ReduceOp.SUM)
+
+    def _reduce(self, number: int, operation: Any) -> int:
+        if not self.group:
+            return number
         numbers = torch.tensor(number)
-        if self.group:
-            dist.all_reduce(numbers, dist.ReduceOp.MAX, self.group)
+        dist.all_reduce(numbers, operation, self.group)
         return int(numbers)
+
+    def gather(self, value: T) -> list[T]:
+        """What each process gives, in their order."""
+        values = [value] * self.count
+        if self.group:
+            dist.all_gather_object(values, value, self.group)
+        return values
 
     def deal(self, work: Callable[[], list[T]]) -> T:
         """The main process does the work, and each gets its own entry of the result, or the same error."""

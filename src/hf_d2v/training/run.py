@@ -25,9 +25,8 @@ from ..hub.training_keys import keep_training_keys, training_keys
 from ..recipes import Recipe, load_recipe, model_values
 from ..recipes.applicability import Command, Unread, unread_by_recipe, unread_by_start
 from ..recipes.settings import MAY_CHANGE
-from .adaptation import adapted_settings, check_phases, count_head_only_steps
+from .adaptation import adapted_settings, check_phases, count_head_only_steps, report_left_out
 from .hardware import Hardware
-from .heads import report_left_out
 from .memory import examples_that_fit
 from .migration import hold_out_as_in_0_3, measure_as_in_0_3, phases_as_in_0_3
 from .progress import check_trackers

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data.batching import BatchPlan, MicroBatches
 from ..data.corpus import Corpus
-from ..data.examples import EXAMPLES
+from ..data.examples import EXAMPLES, Examples
 from ..data.labels import LabelSet
+from ..data.mixing import Mixing
 from ..data.padded_cost import cut_to_fit
 from ..errors import UserError
 from .skips import SkipLog
@@ -96,14 +98,15 @@ class RunData:
         steps = (plan.lengths[plan.batch(step)[1]] for step in range(plan.steps_per_epoch))
         return max(len(cut_to_fit(lengths, budget)) - 1 for lengths in steps)
 
-    def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
+    def training_batches(self, first: int, parts: int, position: Any, mixing: Mixing | None = None) -> tuple[Any, Any]:
         """A loader's dataset and sampler for this process's micro-batches after step `first`."""
-        return self._mine(MicroBatches(self.train, self.plan, 2**40 // parts, parts), first * parts)
+        batches = MicroBatches(self.train, self.plan, 2**40 // parts, parts, mixing)
+        return batches, range(first * parts + self.processes.rank, len(batches), self.processes.count)
 
-    def validation_batches(self, parts: int) -> tuple[Any, Any]:
-        examples: Any = self.validation
-        plan = BatchPlan(examples.sizes(), self.step_size, self.settings.seed, examples.lengths())
-        return self._mine(MicroBatches(examples, plan, plan.steps_per_epoch, parts), 0)
-
-    def _mine(self, batches: MicroBatches, first: int) -> tuple[Any, Any]:
-        return batches, range(first + self.processes.rank, len(batches), self.processes.count)
+    def evaluation_batches(self, examples: Examples, parts: int) -> list[list[int]]:
+        """This process's share of `examples`, in batches of like length."""
+        order = np.argsort(examples.lengths(), kind="stable")[::-1]
+        budget = 2 * self.step_size / parts  # with no backward pass, twice as much fits
+        bounds = cut_to_fit(np.array(examples.sizes())[order], budget)
+        batches = [order[first:end].tolist() for first, end in pairwise(bounds)]
+        return batches[self.processes.rank :: self.processes.count]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.corpus import Corpus
 from ..data.examples import Examples
+from ..data.mixing import Mixing
 from ..data.padded_cost import cut_evenly
 from ..data.streaming import Source, Stream
 from .run import Run
@@ -44,7 +45,7 @@ class StreamedData(RunData):
         """The steps of a stream are not known beforehand, so this is for one of the largest examples."""
         return math.ceil(self.step_size / self.largest_size / examples)
 
-    def training_batches(self, first: int, parts: int, position: Any) -> tuple[Any, Any]:
+    def training_batches(self, first: int, parts: int, position: Any, mixing: Mixing | None = None) -> tuple[Any, Any]:
         position = position if position and position["of"] == self._what else None  # other data starts afresh
         return _Decoded(replace(self.train, corpus=self.skips.empty)), self._dealt(first, parts, position)
 

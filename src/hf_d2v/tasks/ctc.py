@@ -10,6 +10,7 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
+from transformers.utils import ModelOutput
 
 from ..data.collators import D2VDataCollatorForCTC
 from ..data.corpus import Item
@@ -20,20 +21,19 @@ from ..inference.scoring_rules import ScoringRules
 from ..metrics.edits import aligned, error_rates
 from ..models.registry import RECOGNISERS
 from ..recipes.applicability import Unread
+from ..training.preprocessing import make_inputs
+from ..training.run import Run
+from ..training.run_data import RunData
+from ..training.task import Batch
+from .finetuning import FinetuningTask
 from .heads import KeptHead, Twin
-from .preprocessing import make_inputs
-from .run import Run
-from .run_data import RunData
 
 logger = logging.getLogger(__name__)
 WORST = 20
 
 
-class CTCTask:
+class CTCTask(FinetuningTask):
     """The data, processor, collator and metrics of a CTC or attention recogniser."""
-
-    mixing = None
-    kept_head: KeptHead | None
 
     def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
         settings, config = run.settings, run.config
@@ -43,7 +43,7 @@ class CTCTask:
         rules = TextRules.of(resumed.processor.tokenizer) if resumed else _new_rules(run)
         fault = partial(_fault, config, rules, settings.max_seconds)
         corpora = run.usable([c.without(fault) for c in run.corpora(data, eval_data, transcribed=True)])
-        self.data = RunData(corpora, make_inputs(run), run)
+        super().__init__(run, RunData(corpora, make_inputs(run), run))
         self.data.train.min_samples = partial(_samples_needed, config, rules)
 
         if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it has heard
@@ -56,7 +56,7 @@ class CTCTask:
         else:
             self.processor, self.kept_head = _choose_alphabet(run, [item.text for item in corpora[0].items], rules)
         config.vocab_size = self.kept_head.outputs if self.kept_head else len(self.processor.tokenizer)
-        for name in ("pad_token_id", "bos_token_id", "eos_token_id"):  # or `Trainer` would, with a warning
+        for name in ("pad_token_id", "bos_token_id", "eos_token_id"):
             setattr(config, name, getattr(self.processor.tokenizer, name))
         self.collator, self.metrics = D2VDataCollatorForCTC(self.processor), CTCMetrics(self.processor)
 
@@ -65,6 +65,10 @@ class CTCTask:
             corpus = self.data.validation.corpus
             items = [item._replace(text=self.metrics.rules(item.text)) for item in corpus.items]
             self.data.validation.corpus = replace(corpus, items=items)
+
+    def read_outputs(self, output: ModelOutput, batch: Batch) -> list[Any]:
+        frames = self.metrics.best_labels(output.logits, batch["labels"])
+        return list(zip(frames.cpu().numpy(), batch["labels"].cpu().numpy(), strict=True))
 
 
 def _inherited_processor(run: Run) -> Any:
@@ -138,7 +142,7 @@ class CTCMetrics:
     def __init__(self, processor: Any) -> None:
         self.alphabet, self.blank = Alphabet(processor.tokenizer), processor.tokenizer.pad_token_id
         self.rules = ScoringRules(self.alphabet)
-        # Of the latest evaluation, for the `Reporter`.
+        # Of the latest evaluation.
         self.details: dict[str, Any] = {}
         self.summary, self.stuck = "", False
 

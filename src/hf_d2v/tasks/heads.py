@@ -1,6 +1,5 @@
-"""What becomes of the head of the model that a run starts from: it is kept, grown by new outputs, or left out."""
+"""What becomes of the head of the model that a run starts from: it is kept, and may be grown by new outputs."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,13 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..hub.saved import SavedModel
-
-logger = logging.getLogger(__name__)
 HEAD_WEIGHTS = ("lm_head.", "speller.", "classifier", "projector.", "attention.", "layer_weights")
 # The layers that have a row for each character or label.
 OUTPUT_LAYERS = ("lm_head", "speller.embedding", "speller.output", "classifier", "attention")
-HEAD_NAMES = {"ctc": "CTC head", "seq2seq": "speller", "classifier": "classification head"}
 
 
 class Twin(NamedTuple):
@@ -46,14 +41,3 @@ class KeptHead:
             for row, twin in self.twins.items():
                 grown[row] = grown[twin.row] + (twin.lead if kind == "bias" else 0)
             weights[name] = grown
-
-
-def report_left_out(start: SavedModel, head: str) -> None:
-    """Says so if the starting model has a trained head that a model with `head` has no place for."""
-    if start.head not in HEAD_NAMES or start.head == head or (start.head, head) == ("ctc", "seq2seq"):
-        return
-    if head == "pretraining":
-        advice = "Pretraining gives an encoder; `hf-d2v finetune` puts a head on it afterwards"
-    else:
-        advice = f"This recipe trains a {HEAD_NAMES[head]}"
-    logger.warning("The %s of %s is left out. %s.", HEAD_NAMES[start.head], start, advice)

@@ -1,13 +1,10 @@
-"""Sets up a pretraining run from a recipe."""
+"""Reads the unlabelled data of a pretraining run, whole or as a stream."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
-
-from transformers import set_seed
 
 from ..data.corpus import Corpus
 from ..data.listing import Listing
@@ -15,49 +12,13 @@ from ..data.overlap import content_keys, refuse_shared_text, without_overlap
 from ..data.packing import chunks, pack
 from ..data.streaming import Source
 from ..errors import UserError
-from ..hub.loading import open_model
-from ..models.registry import model_classes
-from .loop import PretrainingLoop
-from .preprocessing import make_inputs, row_length
-from .run import Run, open_run
-from .run_data import RunData
-from .streamed_data import StreamedData
+from ..training.preprocessing import make_inputs, row_length
+from ..training.run import Run
+from ..training.run_data import RunData
+from ..training.streamed_data import StreamedData
 
 STREAM_SAMPLE = 256  # examples from the beginning of each stream, which stand for it until the run starts
 TOKENIZER_CHUNKS = 1000  # of a stream's rows, to train a tokenizer on
-
-
-def pretrain(
-    recipe: str | Path,
-    data: Any,
-    output_dir: str | Path,
-    model: str | Path | None = None,
-    eval_data: Any = None,
-    **overrides: Any,
-) -> None:
-    """Pretrains by `recipe` and leaves the model in `output_dir`. The same call again resumes.
-
-    `data` may be a list of sources. `model` is a model to start from, which keeps its architecture. `overrides`
-    replace the recipe's values.
-    """
-    with open_run("pretrain", recipe, output_dir, model, overrides) as run:
-        if not run.config.is_transformer:
-            raise UserError("a crnn is not pretrained; train it from scratch with `hf-d2v finetune`")
-        run_data = read(run, data, eval_data)
-        probe = None
-        if run.settings.probe_data:
-            from .probe import Probe  # it needs the metrics' libraries, which pretraining otherwise does not
-
-            probe = Probe(run_data.inputs, run.settings)
-        if run.begin(run_data):
-            if probe:
-                run.folder.describe_scores("probe", probe.scored_rows)
-            set_seed(run.settings.seed)
-            network = _network(run)
-            PretrainingLoop(network, run, run_data, probe).train()
-            if run.hardware.sharded and run.hardware.processes.is_main:
-                network = open_model(run.folder.checkpoints.path(run.settings.max_steps)).load()
-            run.finish(network, run_data.inputs.processor, run_data)
 
 
 def read(run: Run, data: Any, eval_data: Any) -> RunData:
@@ -103,17 +64,3 @@ def _texts(sources: list[tuple[str, Listing]]) -> Iterator[list[str]]:
         streamed = (chunk for shard in listing.shards for chunk in shard() if isinstance(chunk, Listing))
         for rows in islice(streamed, TOKENIZER_CHUNKS) if listing.shards else [listing]:
             yield from chunks(*rows.cells.values())
-
-
-def _network(run: Run) -> Any:
-    config, model_class = run.config, model_classes(run.config)["pretraining"]
-    if run.folder.checkpoint:
-        network = open_model(run.folder.checkpoint).load(model_class, config)
-    elif run.start:
-        # The teacher starts again as a copy of the student, and its decay schedule with the rate's.
-        network = run.start.load(model_class, config, may_lack=("predictor.", "d2v.mask_token"), fresh=("teacher.",))
-    else:
-        network = model_class(config)
-    if getattr(config, "feature_grad_mult", 1) == 0:
-        network.freeze_feature_encoder()
-    return network

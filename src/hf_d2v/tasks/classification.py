@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers.utils import ModelOutput
 
 from ..data.collators import D2VDataCollatorForClassification
 from ..data.corpus import Corpus
@@ -18,16 +19,18 @@ from ..metrics.classification import HEADLINES, classification_scores, describe
 from ..models.classification import IGNORED, MULTI, REGRESSION, SINGLE, classification_loss, problem_type
 from ..models.pooling import window_starts
 from ..recipes.applicability import Unread
+from ..training.preprocessing import make_inputs
+from ..training.run import Run
+from ..training.run_data import RunData
+from ..training.task import Batch
+from .finetuning import FinetuningTask
 from .heads import KeptHead
-from .preprocessing import make_inputs
-from .run import Run
-from .run_data import RunData
 
 logger = logging.getLogger(__name__)
 WEAKEST = 100
 
 
-class ClassificationTask:
+class ClassificationTask(FinetuningTask):
     """The data, processor, collator, mixing and metrics of a classifier, a tagger or a regression model."""
 
     def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
@@ -59,7 +62,8 @@ class ClassificationTask:
             longest = max(clip.size for clip in corpora[0].items)
             config.window_seconds = run.recipe.model.get("window_seconds") or min(settings.max_seconds, longest)
             corpora[0] = _in_windows(corpora[0], settings.max_seconds)
-        self.data, self.processor = RunData(corpora, inputs, run, labels), inputs.processor
+        super().__init__(run, RunData(corpora, inputs, run, labels))
+        self.processor = inputs.processor
         self.collator = D2VDataCollatorForClassification(config, self.processor)
         self.metrics = ClassificationMetrics(config, settings.metric_for_best_model)
 
@@ -68,6 +72,9 @@ class ClassificationTask:
         mixup_prob = 0 if config.modality == "text" else settings.mixup_prob
         options = mixup_prob, settings.mixup_alpha, settings.cutmix_alpha, settings.label_smoothing_factor
         self.mixing = Mixing(inputs, *options) if mixup_prob or settings.label_smoothing_factor else None
+
+    def read_outputs(self, output: ModelOutput, batch: Batch) -> list[Any]:
+        return list(zip(output.logits.float().cpu().numpy(), batch["labels"].cpu().numpy(), strict=True))
 
 
 def _check(run: Run, problem: str) -> None:
@@ -140,7 +147,7 @@ class ClassificationMetrics:
 
     def __init__(self, config: Any, best_by: str | None = None) -> None:
         self.config, self.best_by = config, best_by
-        # Of the latest evaluation, for the `Reporter`.
+        # Of the latest evaluation.
         self.details: dict[str, Any] = {}
         self.summary, self.stuck = "", False
 

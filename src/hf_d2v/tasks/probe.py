@@ -27,7 +27,7 @@ from ..metrics.classification import HEADLINES, classification_scores
 from ..metrics.edits import error_rates
 from ..models.classification import IGNORED, classification_loss
 from ..models.ctc import summed_ctc_loss
-from .ctc_task import unspellable
+from .ctc import unspellable
 
 MOST_EXAMPLES, MOST_SECONDS, LONGEST_SECONDS = 10_000, 3600, 40
 HELD_OUT, STEPS, RATE = 0.2, 400, 0.05
