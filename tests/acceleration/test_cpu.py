@@ -129,6 +129,7 @@ def test_quantisers_and_hooks_reach_every_linear_layer():
     assert 0 < (quantised(clip[None]).logits - exact).norm() < 0.1 * exact.norm()
 
 
+@pytest.mark.slow
 def test_the_models_and_the_step_need_no_data_library():
     script = """
 import sys

@@ -18,7 +18,7 @@ from helpers import read_log, weights, write_clip
 
 import hf_d2v
 from hf_d2v.errors import RunStopped, UserError
-from hf_d2v.training import hardware
+from hf_d2v.training import memory
 from hf_d2v.training.progress import Progress
 
 each_task = pytest.mark.parametrize("task", ["pretrain", "finetune"])
@@ -78,6 +78,7 @@ def test_a_signal_saves_and_exits(number, error, train, tmp_path, monkeypatch):
     assert_identical(train("broken"), train("whole"))
 
 
+@pytest.mark.slow
 def test_a_signal_to_the_whole_job_spares_the_loader_workers(recipes, speech, tmp_path):
     words = ["pretrain", recipes["pretrain"], "--data", speech, "--output_dir", tmp_path, "--dataloader_num_workers=1"]
     command = [sys.executable, "-m", "hf_d2v", *map(str, words), "--max_steps=9999", "--save_steps=9999"]
@@ -147,7 +148,7 @@ def test_the_micro_batch_fits_the_memory_and_is_remembered(train, tmp_path, monk
 
     assert parts(train("roomy", max_steps=1)) == [1]
     with monkeypatch.context() as patch:
-        patch.setattr(hardware, "CPU_ACTIVATION_BYTES", 3e6)
+        patch.setattr(memory, "CPU_ACTIVATION_BYTES", 3e6)
         whole = train("whole")
         with pytest.raises(KeyboardInterrupt):
             at_step(patch, 3, lambda: os.kill(os.getpid(), signal.SIGINT))

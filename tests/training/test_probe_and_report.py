@@ -35,6 +35,7 @@ class Page(HTMLParser):
         assert all(attributes["src"].startswith("data:") for _, attributes in self.tags if "src" in attributes)
 
 
+@pytest.mark.slow
 def test_the_probe_spells_and_changes_no_weight(pretrained, recipes, speech, tmp_path):
     hf_d2v.pretrain(recipes["pretrain"], speech, tmp_path, probe_data=str(speech), eval_steps=4)
     probed = [line for line in read_log(tmp_path) if "probe_cer" in line]

@@ -15,6 +15,7 @@ from helpers import FAMILIES, NO_NOISE, ROOT, read_log, shrunk, weights, write_s
 
 import hf_d2v
 
+pytestmark = pytest.mark.slow
 SCRIPT = """
 import json, os, signal, sys, torch, hf_d2v
 from hf_d2v.training.progress import Progress
