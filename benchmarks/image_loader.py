@@ -16,7 +16,7 @@ import torch
 from PIL import ImageOps
 
 import hf_d2v
-from hf_d2v.data.batching import MicroBatches
+from hf_d2v.data.batching.plan import MicroBatches
 from hf_d2v.tasks.classification import ClassificationTask
 from hf_d2v.tasks.unlabelled_data import read
 from hf_d2v.training.run import open_run

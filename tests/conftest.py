@@ -30,7 +30,7 @@ from PIL import Image  # noqa: E402
 
 import hf_d2v  # noqa: E402
 from hf_d2v.acceleration import cpu_products, cpu_random, cpu_skipping, gpu, packing  # noqa: E402
-from hf_d2v.data.synthetic import write_corpus  # noqa: E402
+from hf_d2v.data.audio.synthetic import write_corpus  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

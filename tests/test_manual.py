@@ -15,7 +15,7 @@ from mock_hub import MockHub
 
 import hf_d2v
 from hf_d2v import recipes
-from hf_d2v.data.synthetic import write_corpus
+from hf_d2v.data.audio.synthetic import write_corpus
 from hf_d2v_cli.main import main
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "\nhf-d2v " in page.read_text()]

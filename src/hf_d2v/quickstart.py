@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from .data.audio.synthetic import write_corpus
 from .data.loading import load_corpus
-from .data.synthetic import write_corpus
 from .files import new_folder
 from .inference.predictor import Predictor
 from .tasks.commands import finetune, pretrain

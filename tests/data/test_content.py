@@ -17,8 +17,8 @@ from PIL import Image
 
 import hf_d2v
 from hf_d2v import UserError, load_corpus
-from hf_d2v.data import decoding
-from hf_d2v.data.overlap import refuse_overlap
+from hf_d2v.data.audio import decoding
+from hf_d2v.data.splits.overlap import refuse_overlap
 
 
 def table(path, header, rows):

@@ -4,9 +4,9 @@ import pytest
 from helpers import write_clip
 
 import hf_d2v
-from hf_d2v.data.batching import BatchPlan
-from hf_d2v.data.label_cells import infer_problem, read_labels
-from hf_d2v.data.labels import LabelSet
+from hf_d2v.data.batching.plan import BatchPlan
+from hf_d2v.data.labels.cells import infer_problem, read_labels
+from hf_d2v.data.labels.label_set import LabelSet
 from hf_d2v.models.classification import MULTI, REGRESSION, SINGLE
 
 

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 import hf_d2v
 from hf_d2v import UserError, load_corpus
-from hf_d2v.data import packing
 from hf_d2v.data.columns import Columns
 from hf_d2v.data.corpus import Item, Packed
-from hf_d2v.data.indexing import make_corpus
+from hf_d2v.data.indexing.index import make_corpus
 from hf_d2v.data.loading import list_rows
+from hf_d2v.data.text import packing
 
 CLIPS = [("19-198-0000", 1, "NA"), ("19-198-0001", 2, "HELLO THERE"), ("26-495-0000", 3, "007")]
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_d2v.data.padded_cost import cut_evenly, cut_to_fit
+from hf_d2v.data.batching.padded_cost import cut_evenly, cut_to_fit
 
 each_step = st.lists(st.floats(0.1, 40), max_size=9).map(np.array)
 

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_d2v import UserError, check_data, load_corpus
-from hf_d2v.data import text_files
 from hf_d2v.data.columns import Columns
+from hf_d2v.data.readers import text_files
 from hf_d2v.inference.arguments import find_inputs
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import hf_d2v
 from hf_d2v.data.loading import list_rows
-from hf_d2v.data.packing import chunks, pack, shortened
 from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
+from hf_d2v.data.text.packing import chunks, pack, shortened
 
 TOKENIZER = train_tokenizer([["the cat sat on the mat"] * 3], 280)
 CONFIG = hf_d2v.D2VTextConfig(**vocabulary_fields(TOKENIZER))

@@ -10,7 +10,7 @@ from transformers import AutoProcessor, Wav2Vec2CTCTokenizer, Wav2Vec2Processor
 import hf_d2v
 from hf_d2v import build_processor
 from hf_d2v.data.processors import make_feature_extractor
-from hf_d2v.data.vocabulary import Alphabet, TextRules, extend_processor, make_processor, stock_processor
+from hf_d2v.data.text.vocabulary import Alphabet, TextRules, extend_processor, make_processor, stock_processor
 
 
 def taught(text, processor=None, **rules):

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from scripted import Scripted, run
 
 import hf_d2v
-from hf_d2v.data.vocabulary import Alphabet
+from hf_d2v.data.text.vocabulary import Alphabet
 from hf_d2v.inference import kneser_ney, transcription
 from hf_d2v.inference.language_model import LanguageModel, LibrarySearch
 from hf_d2v.inference.subtitles import subtitles

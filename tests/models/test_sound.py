@@ -7,7 +7,7 @@ from helpers import KINDS, SMALL, noise, read_log, small_config
 from transformers import ASTFeatureExtractor
 
 import hf_d2v
-from hf_d2v.data.synthetic import write_corpus
+from hf_d2v.data.audio.synthetic import write_corpus
 from hf_d2v.models import spectrogram
 from hf_d2v.models.spectrogram import AUDIOSET_MEAN, AUDIOSET_STD, log_mel
 

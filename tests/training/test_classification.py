@@ -15,7 +15,7 @@ from PIL import ImageOps
 from transformers import AutoConfig, AutoTokenizer, EvalPrediction, pipeline
 
 import hf_d2v
-from hf_d2v.data.batching import MicroBatches
+from hf_d2v.data.batching.plan import MicroBatches
 from hf_d2v.hub.loading import open_model
 from hf_d2v.tasks.classification import ClassificationTask
 from hf_d2v.training.loop import Loop

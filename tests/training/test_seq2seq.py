@@ -8,7 +8,7 @@ from helpers import noise, padded, read_log, small_model
 from transformers import AutoProcessor, pipeline
 
 import hf_d2v
-from hf_d2v.data.vocabulary import Alphabet
+from hf_d2v.data.text.vocabulary import Alphabet
 from hf_d2v.models.joint_search import search
 
 SPELLER = {"speller_size": 16, "vocab_size": 5, "speller_dropout": 0.0, "speller_layers": 2}

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from ..errors import MissingColumn, UserError
-from .time_headers import TIME_NAMES, find_time_column
+from .segments.time_headers import TIME_NAMES, find_time_column
 
 ROLES = {"audio": "audio", "vision": "image", "text": "text"}  # the column that holds each modality's input
 OPTIONAL_ROLES = {

@@ -16,7 +16,7 @@ import xxhash
 
 from ..errors import UserError
 from .cells import Segment
-from .holdout import choose_held_out
+from .splits.holdout import choose_held_out
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from ..errors import BadInput, UserError
 from ..models.padding import rounded_up
-from .audio import load_audio, standardise
-from .packing import check_length, shortened
+from .audio.waveforms import load_audio, standardise
 from .processors import make_feature_extractor, make_image_processor
+from .text.packing import check_length, shortened
 
 
 class Inputs:
@@ -80,7 +80,7 @@ class ImageInputs(Inputs):
         self.scale, self.shift = np.float32(processor.rescale_factor if processor.do_rescale else 1) / std, -mean / std
 
     def load(self, source: Any) -> np.ndarray:
-        from .images import load_image
+        from .images.decoding import load_image
 
         image, processor, size = load_image(source), self.processor, self.processor.size
         width, height = image.size

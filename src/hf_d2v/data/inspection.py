@@ -13,16 +13,16 @@ import xxhash
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, MissingColumn, UserError
-from . import splits
-from .audio import measure_audio, stream_audio
+from .audio.waveforms import measure_audio, stream_audio
 from .cells import Measurement, file_name
 from .columns import ROLES, Columns
 from .corpus import Corpus, Item, Skip
-from .images import load_image
-from .indexing import make_corpus
-from .label_cells import infer_problem, read_labels
+from .images.decoding import load_image
+from .indexing.index import make_corpus
+from .labels.cells import infer_problem, read_labels
 from .loading import list_rows, suffixes
-from .text_rules import TextRules
+from .splits import selection
+from .text.text_rules import TextRules
 
 CHUNK = 1024
 SIZE_NAMES = {"audio": "seconds", "vision": "shorter_side", "text": "characters_a_text"}
@@ -137,7 +137,7 @@ def _needs(source: Any, modality: str, options: dict[str, Any]) -> dict[str, Any
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Each trial listing would say again which split it takes."""
-    logger = logging.getLogger(splits.__name__)
+    logger = logging.getLogger(selection.__name__)
     was_disabled, logger.disabled = logger.disabled, True
     try:
         yield

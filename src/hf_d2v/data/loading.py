@@ -4,24 +4,24 @@ import os
 from typing import Any
 
 from ..errors import UserError
-from . import audio
+from .audio import waveforms
 from .columns import OPTIONAL_ROLES, ROLES, Columns
 from .corpus import Corpus
-from .indexing import make_corpus
-from .listing import Listing
-from .sources import Reader
-from .split_names import kind_of
-from .splits import Split
+from .indexing.index import make_corpus
+from .readers.listing import Listing
+from .readers.sources import Reader
+from .splits.selection import Split
+from .splits.split_names import kind_of
 
 PLURALS = {"audio": "recordings", "vision": "images", "text": "text"}
 
 
 def suffixes(modality: str) -> set[str]:
     if modality == "vision":
-        from .images import SUFFIXES
+        from .images.decoding import SUFFIXES
 
         return SUFFIXES
-    return audio.SUFFIXES if modality == "audio" else {".txt"}
+    return waveforms.SUFFIXES if modality == "audio" else {".txt"}
 
 
 def list_rows(

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 from huggingface_hub import ModelCard, ModelCardData
 
-from ..data.labels import LabelSet
-from ..data.text_rules import TextRules
+from ..data.labels.label_set import LabelSet
+from ..data.text.text_rules import TextRules
 from ..models.classification import MULTI
 from ..models.registry import RECOGNISERS, head_of
 from .evaluation import Evaluation

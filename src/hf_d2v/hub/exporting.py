@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ..data.inputs import inputs_for
-from ..data.vocabulary import stock_processor
+from ..data.text.vocabulary import stock_processor
 from ..errors import UserError
 from ..files import new_folder, require_unused
 from ..models.positions import resized, sinusoids

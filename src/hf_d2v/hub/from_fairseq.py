@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 from torch import Tensor
 
-from ..data.labels import LabelSet
+from ..data.labels.label_set import LabelSet
 from ..data.processors import make_feature_extractor
-from ..data.vocabulary import make_processor
+from ..data.text.vocabulary import make_processor
 from ..errors import UserError
 from ..files import read_text
 from ..models.classification import MULTI, SINGLE

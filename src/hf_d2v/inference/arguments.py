@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data import manifests
 from ..data.columns import Columns
 from ..data.loading import PLURALS, load_corpus, suffixes
-from ..data.paths import find_files, suffix_of
-from ..data.splits import ALL
+from ..data.readers import manifests
+from ..data.readers.paths import find_files, suffix_of
+from ..data.splits.selection import ALL
 from ..errors import BadInput, UserError
 from ..files import read_text
 

@@ -11,10 +11,10 @@ from typing import Any
 import regex
 
 from ..data.loading import list_rows
-from ..data.packing import chunks
-from ..data.punctuation import UNSPACED
-from ..data.text_rules import TextRules
-from ..data.vocabulary import Alphabet
+from ..data.text.packing import chunks
+from ..data.text.punctuation import UNSPACED
+from ..data.text.text_rules import TextRules
+from ..data.text.vocabulary import Alphabet
 from ..errors import UserError
 from ..files import staging
 from ..hub.loading import open_model

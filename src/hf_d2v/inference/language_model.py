@@ -10,9 +10,9 @@ from typing import get_args
 import numpy as np
 import regex
 
-from ..data.casing import Case, change_case
-from ..data.punctuation import UNSPACED
-from ..data.vocabulary import Alphabet
+from ..data.text.casing import Case, change_case
+from ..data.text.punctuation import UNSPACED
+from ..data.text.vocabulary import Alphabet
 from ..errors import UserError
 from ..files import new_folder, read_text, write_text
 from ..hub.language_model_files import find_ngram_file

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..data.casing import Case
+from ..data.text.casing import Case
 from ..errors import UserError
 from ..hub.stored import LM_FOLDER
 from ..metrics.edits import error_rates

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.casing import Case
 from ..data.cells import Segment
 from ..data.corpus import Corpus
-from ..data.label_cells import read_labels
-from ..data.labels import LabelSet
+from ..data.labels.cells import read_labels
+from ..data.labels.label_set import LabelSet
 from ..data.loading import load_corpus
-from ..data.vocabulary import Alphabet
+from ..data.text.casing import Case
+from ..data.text.vocabulary import Alphabet
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..models.classification import MULTI, REGRESSION, SINGLE

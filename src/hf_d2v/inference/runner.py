@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..data.audio import stream_audio
+from ..data.audio.waveforms import stream_audio
 from ..data.cells import explained
 from ..data.corpus import Corpus, Skip
 from ..data.inputs import inputs_for

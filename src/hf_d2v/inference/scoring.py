@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..data.corpus import Corpus
-from ..data.labels import LabelSet
+from ..data.labels.label_set import LabelSet
 from ..files import write_text
 from ..metrics import edits
 from ..metrics.classification import class_scores, classification_scores

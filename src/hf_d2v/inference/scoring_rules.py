@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..data.casing import Case
-from ..data.punctuation import SPELLING_MARKS, is_mark, remove_unwritable
-from ..data.vocabulary import Alphabet
+from ..data.text.casing import Case
+from ..data.text.punctuation import SPELLING_MARKS, is_mark, remove_unwritable
+from ..data.text.vocabulary import Alphabet
 
 
 class ScoringRules:

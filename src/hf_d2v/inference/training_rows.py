@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ..data.corpus import Corpus
-from ..data.overlap import CHANCE_SHARE, content_keys, find_overlap
-from ..data.split_names import kind_of
+from ..data.splits.overlap import CHANCE_SHARE, content_keys, find_overlap
+from ..data.splits.split_names import kind_of
 from ..errors import UserError
 from ..hub.training_keys import training_keys
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.vocabulary import Alphabet
+from ..data.text.vocabulary import Alphabet
 from ..errors import UserError
 from .alignment import Span, label_spans
 from .words import WORD, Word, text_of, timed_word

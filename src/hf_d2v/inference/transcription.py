@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.vocabulary import Alphabet
+from ..data.text.vocabulary import Alphabet
 from .alignment import spans_on_path
 from .language_model import LanguageModel, LibrarySearch
 from .prefix_search import Hypothesis, prefix_search

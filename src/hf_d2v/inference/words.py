@@ -5,7 +5,7 @@ from typing import Any
 
 import regex
 
-from ..data.punctuation import UNSPACED
+from ..data.text.punctuation import UNSPACED
 from .alignment import Span
 
 # In a script without spaces, each character is timed by itself, with its marks and the punctuation around it.

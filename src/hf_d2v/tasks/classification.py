@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from transformers.utils import ModelOutput
 
-from ..data.collators import D2VDataCollatorForClassification
+from ..data.batching.collators import D2VDataCollatorForClassification
+from ..data.batching.mixing import Mixing
 from ..data.corpus import Corpus
-from ..data.label_cells import infer_problem, read_labels
-from ..data.labels import LabelSet
-from ..data.mixing import Mixing
+from ..data.labels.cells import infer_problem, read_labels
+from ..data.labels.label_set import LabelSet
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..metrics.classification import HEADLINES, classification_scores, describe

@@ -12,9 +12,9 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from transformers.utils import ModelOutput
 
-from ..data.collators import D2VDataCollatorForCTC
+from ..data.batching.collators import D2VDataCollatorForCTC
 from ..data.corpus import Item
-from ..data.vocabulary import Alphabet, TextRules, build_processor, extend_processor, frames_needed, spells
+from ..data.text.vocabulary import Alphabet, TextRules, build_processor, extend_processor, frames_needed, spells
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..inference.scoring_rules import ScoringRules

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from transformers import EvalPrediction, PreTrainedModel
 
-from ..data.examples import Examples
+from ..data.batching.examples import Examples
 from ..hub.loading import open_model
 from ..models.classification import IGNORED
 from ..models.registry import model_classes

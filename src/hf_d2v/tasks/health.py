@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.examples import Examples
+from ..data.batching.examples import Examples
 
 PATIENCE = 3  # checks in a row, so that one odd batch stops nothing
 PROBE_SAMPLES = 32_000

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..data.examples import Examples
+from ..data.batching.examples import Examples
 from ..models.configuration_audio import D2VAudioConfig
 from ..models.spectrogram import log_mel
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ..data.collators import D2VDataCollatorForPreTraining
+from ..data.batching.collators import D2VDataCollatorForPreTraining
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..models.pretraining import D2VForPreTraining, D2VPreTrainingOutput, TokenCounts

@@ -14,11 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..data.columns import Columns, plain
 from ..data.corpus import Corpus, Item
-from ..data.indexing import make_corpus
-from ..data.label_cells import infer_problem, read_labels
-from ..data.labels import LabelSet
+from ..data.indexing.index import make_corpus
+from ..data.labels.cells import infer_problem, read_labels
+from ..data.labels.label_set import LabelSet
 from ..data.loading import list_rows
-from ..data.vocabulary import Alphabet, build_processor
+from ..data.text.vocabulary import Alphabet, build_processor
 from ..errors import BadInput, MissingColumn, UserError
 from ..hub.evaluation import Evaluation
 from ..inference.batching import in_batches, numbers_in_batch

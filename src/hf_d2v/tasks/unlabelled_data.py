@@ -6,11 +6,11 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from ..data.batching.streaming import Source
 from ..data.corpus import Corpus
-from ..data.listing import Listing
-from ..data.overlap import content_keys, refuse_shared_text, without_overlap
-from ..data.packing import chunks, pack
-from ..data.streaming import Source
+from ..data.readers.listing import Listing
+from ..data.splits.overlap import content_keys, refuse_shared_text, without_overlap
+from ..data.text.packing import chunks, pack
 from ..errors import UserError
 from ..training.preprocessing import make_inputs, row_length
 from ..training.run import Run

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.audio import measure_audio
+from ..data.audio.waveforms import measure_audio
 from ..data.cells import Measurement, explained, file_name, open_cell
 from ..data.corpus import Corpus, Item
 from ..errors import BadInput, UserError

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.audio import measure_audio
+from ..data.audio.waveforms import measure_audio
 from ..data.corpus import Corpus
-from ..data.indexing import make_corpus
-from ..data.listing import Listing
-from ..data.overlap import content_keys, find_overlap, refuse_overlap
+from ..data.indexing.index import make_corpus
+from ..data.readers.listing import Listing
+from ..data.splits.overlap import content_keys, find_overlap, refuse_overlap
 from ..errors import UserError
 from ..hub.card import CardFacts
 from ..hub.destination import check_access

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.batching import BatchPlan, MicroBatches
+from ..data.batching.examples import EXAMPLES, Examples
+from ..data.batching.mixing import Mixing
+from ..data.batching.padded_cost import cut_to_fit
+from ..data.batching.plan import BatchPlan, MicroBatches
 from ..data.corpus import Corpus
-from ..data.examples import EXAMPLES, Examples
-from ..data.labels import LabelSet
-from ..data.mixing import Mixing
-from ..data.padded_cost import cut_to_fit
+from ..data.labels.label_set import LabelSet
 from ..errors import UserError
 from .skips import SkipLog
 

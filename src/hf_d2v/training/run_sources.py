@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from ..data.columns import Columns
-from ..data.listing import Listing
 from ..data.loading import list_rows, validation_split
+from ..data.readers.listing import Listing
 from ..errors import UserError
 from ..recipes.applicability import Unread
 

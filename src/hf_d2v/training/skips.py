@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data.batching.examples import Examples
 from ..data.corpus import Corpus, Skip
-from ..data.examples import Examples
 from ..files import write_text
 
 logger = logging.getLogger(__name__)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.batching.examples import Examples
+from ..data.batching.mixing import Mixing
+from ..data.batching.padded_cost import cut_evenly
+from ..data.batching.streaming import Source, Stream
 from ..data.corpus import Corpus
-from ..data.examples import Examples
-from ..data.mixing import Mixing
-from ..data.padded_cost import cut_evenly
-from ..data.streaming import Source, Stream
 from .run import Run
 from .run_data import RunData
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
-from ..data.examples import Examples
-from ..data.mixing import Mixing
+from ..data.batching.examples import Examples
+from ..data.batching.mixing import Mixing
 from ..models.classification import IGNORED
 from .run import Run
 from .run_data import RunData

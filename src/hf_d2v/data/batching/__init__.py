@@ -1,0 +1,1 @@
+"""From a `Corpus` to the padded batches of every step."""

@@ -1,0 +1,129 @@
+"""Examples to padded batches, for `Trainer` and for our own loop.
+
+An example has its input ready (`input_values` at the model's rate, `pixel_values`, `input_ids`) or raw (`audio`,
+`image`, `text` and perhaps `text_pair`). If it has a `seed`, its crop and masks depend on that alone; otherwise the
+seed comes from torch's generator.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ...errors import UserError
+from ...models.classification import IGNORED, SINGLE
+from ...models.configuration_audio import D2VAudioConfig
+from ...models.masking import draw_masks, draw_seeds, pretraining_masker
+from ...models.text_frontend import corrupt
+from ..inputs import AudioInputs, inputs_for
+from ..labels.label_set import LabelSet
+from ..text.vocabulary import Alphabet
+from .examples import empty_example
+
+_KEPT = "Trainer keeps {} only with remove_unused_columns=False"
+
+
+def _unpack(
+    items: list[Any], inputs: Any, load: Callable[[Any, int], np.ndarray] | None = None
+) -> tuple[list[Any], list[np.ndarray], list[int]]:
+    """The examples, their arrays and their seeds. An item may be a ready-made list of examples."""
+    examples = [e for item in items for e in (item if isinstance(item, list) else [item])] or [
+        empty_example(inputs.key)
+    ]
+    seeds = [example["seed"] if "seed" in example else draw_seeds(1)[0] for example in examples]
+
+    def array(example: Any, seed: int) -> np.ndarray:
+        if inputs.key in example:
+            ready = np.asarray(example[inputs.key])
+            if example.get("token_type_ids") is not None:
+                ready = np.stack([ready, example["token_type_ids"]], 1)
+            if inputs.role == "text" and example.get("attention_mask") is not None:  # padded by a tokenizer
+                ready = ready[np.asarray(example["attention_mask"], bool)]
+            return inputs.load(ready) if inputs.role == "audio" else ready
+        if inputs.role not in example:
+            raise UserError(f"examples need {inputs.key} or {inputs.role}; {_KEPT.format(inputs.role)}")
+        source = (example["text"], example["text_pair"]) if "text_pair" in example else example[inputs.role]
+        return load(source, seed) if load else inputs.load(source)
+
+    return examples, list(map(array, examples, seeds)), seeds
+
+
+class D2VDataCollatorForPreTraining:
+    """Pads examples and draws their masks. Clips are cropped to `max_seconds`; raw images are cropped and flipped.
+
+    `processor` is the tokenizer for raw text, or an image processor whose colour scaling is to be used.
+    """
+
+    def __init__(self, config: Any, max_seconds: float | None = 20.0, processor: Any = None) -> None:
+        self.config, self.max_seconds, self.inputs = config, max_seconds, inputs_for(config, processor)
+
+    def _augmented(self, image: Any, seed: int) -> np.ndarray:
+        from ..images.augmentation import ImageAugmentation
+
+        return ImageAugmentation()(image, self.config.image_size, self.inputs.normalise, np.random.default_rng(seed))
+
+    def __call__(self, items: list[Any]) -> dict[str, Tensor]:
+        config = self.config
+        _, arrays, seeds = _unpack(items, self.inputs, self._augmented if config.modality == "vision" else None)
+        used = [i for i, array in enumerate(arrays) if len(array)] or [0]
+        arrays, seeds = [arrays[i] for i in used], [seeds[i] for i in used]
+        if config.modality == "audio" and self.max_seconds:
+            limit = round(self.max_seconds * config.sampling_rate)
+            arrays = [
+                clip[seed % max(1, len(clip) - limit + 1) :][:limit] for clip, seed in zip(arrays, seeds, strict=True)
+            ]
+        batch = self.inputs.pad(arrays)
+        sizes, width = self.inputs.count_tokens(batch)
+        mask = draw_masks(pretraining_masker(config), sizes.tolist() if len(arrays[0]) else [0], width, seeds)
+        if config.modality == "text" and not config.drop_masked_tokens:
+            batch["corrupted_ids"] = corrupt(config, batch["input_ids"], mask, seeds)
+        # `Trainer` counts the labels other than -100 over all micro-batches and processes of a step.
+        return batch | {"bool_masked_pos": mask, "labels": torch.where(mask, 0, IGNORED)}
+
+
+class D2VDataCollatorForCTC:
+    """Pads audio and labels. An example has `text`, or `labels` that are already ids."""
+
+    def __init__(self, processor: Any) -> None:
+        extractor = processor.feature_extractor
+        self.inputs = AudioInputs(
+            D2VAudioConfig(sampling_rate=extractor.sampling_rate, do_normalize=extractor.do_normalize)
+        )
+        self.alphabet = Alphabet(processor.tokenizer)
+
+    def __call__(self, items: list[Any]) -> dict[str, Tensor]:
+        examples, clips, seeds = _unpack(items, self.inputs)
+        if not all("labels" in example or "text" in example for example in examples):
+            raise UserError(f"examples need labels or text; {_KEPT.format('text')}")
+        labels = [e["labels"] if "labels" in e else self.alphabet.encode(e["text"]) for e in examples]
+        rows = [torch.as_tensor(row if len(row) else [IGNORED], dtype=torch.long) for row in labels]
+        return self.inputs.pad(clips) | {
+            "labels": pad_sequence(rows, batch_first=True, padding_value=IGNORED),
+            "mask_seeds": torch.tensor(seeds),
+            # `Trainer` counts these in place of `labels`, which makes the loss of a step a mean over utterances.
+            "shift_labels": torch.tensor([0 if len(clip) else IGNORED for clip in clips]),
+        }
+
+
+class D2VDataCollatorForClassification:
+    """Pads inputs and stacks their `label` or `labels`: names or ids of the config's classes, or vectors.
+
+    `processor` is the tokenizer for raw text, or the image processor for raw images.
+    """
+
+    def __init__(self, config: Any, processor: Any = None) -> None:
+        self.inputs, self.labels = inputs_for(config, processor), LabelSet.of(config)
+
+    def __call__(self, items: list[Any]) -> dict[str, Tensor]:
+        examples, arrays, seeds = _unpack(items, self.inputs)
+        batch = self.inputs.pad(arrays) | ({"mask_seeds": torch.tensor(seeds)} if self.inputs.role == "audio" else {})
+        if not any("label" in example or "labels" in example for example in examples):
+            return batch
+        cells = [example.get("label", example.get("labels")) for example in examples]
+        targets = [None if cell is None else self.labels.target(cell) for cell in cells]
+        vectors = self.labels.problem != SINGLE or any(isinstance(target, np.ndarray) for target in targets)
+        ignored = np.full(len(self.labels.names), IGNORED, np.float32) if vectors else IGNORED
+        return batch | {"labels": torch.from_numpy(np.array([ignored if t is None else t for t in targets]))}

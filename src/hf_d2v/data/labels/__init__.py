@@ -1,0 +1,1 @@
+"""From labels as people write them to the targets of a head."""

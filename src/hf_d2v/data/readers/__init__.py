@@ -1,0 +1,1 @@
+"""From whatever a user names as data to its rows. No recording or image is opened here."""

@@ -1,0 +1,1 @@
+"""Which part and which channel of its recording each row of a table means."""

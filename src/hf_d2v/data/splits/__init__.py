@@ -1,0 +1,1 @@
+"""Keeps training, validation and test data apart."""

@@ -1,0 +1,1 @@
+"""Transcripts and texts: their rules, vocabularies and packing."""
