@@ -1,3 +1,6 @@
+import inspect
+import re
+
 import pytest
 import torch
 
@@ -21,3 +24,12 @@ def test_loading_keeps_saved_weights_and_starts_only_the_new_head(tmp_path):
     model = hf_d2v.D2VAudioForCTC.from_pretrained(tmp_path)
     torch.testing.assert_close(model.d2v.state_dict(), saved.state_dict(), rtol=0, atol=0)
     assert model.lm_head.weight.std().item() == pytest.approx((2 / (192 + 32)) ** 0.5, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in hf_d2v.__all__ if re.fullmatch(r"D2V(Audio|Text|Vision)(Model|For.*)", name)]
+)
+def test_help_describes_every_argument_of_forward(name):
+    forward = getattr(hf_d2v, name).forward
+    arguments = [argument for argument in inspect.signature(forward).parameters if argument not in ("self", "kwargs")]
+    assert re.findall(r"^    (\w+): ", inspect.getdoc(forward), re.MULTILINE) == arguments

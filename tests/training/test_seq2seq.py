@@ -35,7 +35,7 @@ def test_a_full_beam_finds_the_text_with_the_lowest_joint_loss(weight):
     )
     model.speller.output.bias.data[0] = -3
     audio = torch.randn(1, 3000)
-    frames, counts = model._listen(audio, None)
+    frames, counts = model._encode(audio, None)
     texts = [text for length in range(4) for text in product((1, 2), repeat=length)]
     losses = {text: model._summed_loss(frames, counts, torch.tensor([[*text, -100]]))[0].item() for text in texts}
     ctc = model.lm_head(frames[0]).log_softmax(-1) if weight else None

@@ -1,5 +1,7 @@
 """A batch as one row of tokens with no padding, so that padding costs the blocks no arithmetic."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -69,11 +71,20 @@ class PackedForGpu(Packed):
         return output.view(1, qkv.shape[0], -1)
 
 
+class Aligned(Padded):
+    """The bias has spare columns up to a multiple of 8, or a GPU's attention would pad a copy of it in every block."""
+
+    def attend(self, qkv: Tensor, bias: Any, heads: int, p: float) -> Tensor:
+        return super().attend(qkv, bias[..., : qkv.shape[1]], heads, p)
+
+
 def arrange(encoder: Encoder, x: Tensor, tokens: Tokens, skip_padding: bool) -> tuple[Layout, Tensor | None]:
     if _suits_gpu_kernel(encoder, x, tokens, skip_padding) and (packed := _pack_for_gpu(x, tokens)):
         alibi = encoder.attention_bias
         return packed, alibi.rates() if isinstance(alibi, Alibi) else None
     layout, bias = attention.arrange.plain(encoder, x, tokens, skip_padding)
+    if on_gpu(x) and bias is not None and type(layout) is Padded and encoder.layers[0].attention_bias is None:
+        return Aligned(), torch.nn.functional.pad(bias, (0, 8 - bias.shape[-1] % 8))
     if on_cpu(x) and skip_padding and tokens.valid is not None and type(layout) is Padded:
         layout = _pack_for_cpu(tokens.valid, x.shape[2]) or layout
     return layout, bias

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .configuration_audio import D2VAudioConfig
 from .operations import Conv, GridConv, activate, folds_bias, layer_norm, linear, require
-from .padding import as_valid, blank, time_mean
+from .padding import as_valid, time_mean, zero_padding
 from .patches import Patches
 from .replaceable import Replaceable
 from .spectrogram import log_mel
@@ -87,7 +87,7 @@ class AudioFrontend(nn.Module):
         ends = torch.arange(taps.shape[1], device=x.device) * stride + kernel
         valid = ends <= lengths.clamp(min=self.config.receptive_field)[:, None]
         mean = time_mean(taps, valid)
-        centred = blank(taps - mean, valid)
+        centred = zero_padding(taps - mean, valid)
         variance = ((weight @ (centred.mT @ centred)) * weight).sum(-1) / valid.sum(1, keepdim=True)
         scale = norm.weight * (variance.clamp(min=0) + norm.eps).rsqrt()
         offset = mean[:, 0] @ weight.T + (0 if conv.bias is None else conv.bias)
@@ -148,5 +148,5 @@ class CnnFrontend(nn.Module):
         x = (augment(x, valid) if augment else x).to(self.projection.weight.dtype)
         for conv, norm in zip(self.convs, self.conv_norms, strict=True):
             x, valid = conv(x.unflatten(2, (-1, conv.in_channels))).flatten(2), valid[:, :: conv.stride[0]]
-            x = blank(F.gelu(norm(x)), valid if padded else None)
+            x = zero_padding(F.gelu(norm(x)), valid if padded else None)
         return linear(self.projection, x), valid if padded else None

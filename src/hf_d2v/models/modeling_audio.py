@@ -89,7 +89,15 @@ class D2VAudioModel(D2VAudioPreTrainedModel, D2VEncoderModel):
         mask_seeds: Tensor | None = None,
         skip_padding: bool = False,
     ) -> BaseModelOutput:
-        """In training mode, times and channels are masked as the config says; `mask_seeds` fixes each row's masks."""
+        """Encodes audio. In training mode, times and channels are masked as the config says.
+
+        Args:
+            input_values: `[batch, samples]` of mono audio at `config.sampling_rate`, from the feature extractor.
+            attention_mask: `[batch, samples]`, 1 on audio and 0 on padding, which must be on the right.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+            mask_seeds: `[batch]` integers that fix each row's masks in training. By default they are drawn.
+            skip_padding: Whether the outputs at padded positions may be anything, which saves their cost.
+        """
         augment = partial(self._augment, mask_seeds) if self.training else None
         if self.config.reads_plane:  # as in SpecAugment, the masks fall on the spectrogram
             x, valid = self.frontend(input_values, attention_mask, augment)
@@ -133,7 +141,18 @@ class D2VAudioForPreTraining(D2VAudioPreTrainedModel, D2VForPreTraining):
         return_loss: bool = True,
         token_counts: TokenCounts | None = None,
     ) -> D2VPreTrainingOutput:
-        """See `pretrain`."""
+        """The loss of the student's predictions of the teacher's targets, as a mean over the masked positions.
+
+        Args:
+            input_values: `[batch, samples]` of mono audio at `config.sampling_rate`, from the feature extractor.
+            attention_mask: `[batch, samples]`, 1 on audio and 0 on padding, which must be on the right.
+            bool_masked_pos: `[batch * views, tokens]`, true where masked, with the views of an example adjacent.
+                By default the model draws its own.
+            labels: Not read. `Trainer` counts the masked positions in it.
+            num_items_in_batch: The masked positions of the whole optimizer step, if this batch is a part of it.
+            return_loss: Not read. It tells `Trainer` that there is a validation loss.
+            token_counts: What the model would otherwise wait for a GPU to count.
+        """
         return self.pretrain(input_values, attention_mask, bool_masked_pos, num_items_in_batch, token_counts)
 
 
@@ -158,7 +177,16 @@ class D2VAudioForCTC(D2VAudioPreTrainedModel):
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> CausalLMOutput:
-        """`labels` are padded with -100. The loss is the negative log-likelihood for each utterance."""
+        """The logits of each frame, and with `labels` the negative log-likelihood for each utterance.
+
+        Args:
+            input_values: `[batch, samples]` of mono audio at `config.sampling_rate`, from the feature extractor.
+            attention_mask: `[batch, samples]`, 1 on audio and 0 on padding, which must be on the right.
+            labels: `[batch, characters]` ids, padded with -100.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+            mask_seeds: `[batch]` integers that fix each row's masks in training. By default they are drawn.
+            num_items_in_batch: The utterances of the whole optimizer step, if this batch is a part of it.
+        """
         refuse_unknown(self, kwargs)
         encoded = self.d2v(
             input_values, attention_mask, output_hidden_states, mask_seeds, skip_padding=True, return_dict=True
@@ -210,9 +238,20 @@ class D2VAudioForSequenceClassification(D2VAudioPreTrainedModel):
         mask_seeds: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
     ) -> D2VAudioClassifierOutput:
-        """In evaluation, the `logits` of a clip longer than `config.window_seconds` are pooled from its windows.
+        """The logits, and with `labels` the mean loss.
 
-        Hidden states and frame logits, which are only given on request, come from one pass over the whole clip.
+        In evaluation, the `logits` of a clip longer than `config.window_seconds` are pooled from its windows. Hidden
+        states and frame logits come from one pass over the whole clip.
+
+        Args:
+            input_values: `[batch, samples]` of mono audio at `config.sampling_rate`, from the feature extractor.
+            attention_mask: `[batch, samples]`, 1 on audio and 0 on padding, which must be on the right.
+            labels: `[batch]` class ids, or `[batch, num_labels]` shares, tags or numbers, by `config.problem_type`.
+                A label of -100 adds no loss.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+            output_frame_logits: Whether to return the logits of each frame too.
+            mask_seeds: `[batch]` integers that fix each row's masks in training. By default they are drawn.
+            num_items_in_batch: The label entries of the whole optimizer step, if this batch is a part of it.
         """
         config, lengths = self.config, _lengths(input_values, attention_mask)
         states = config.output_hidden_states if output_hidden_states is None else output_hidden_states

@@ -59,19 +59,27 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> CausalLMOutput:
-        """`labels` are padded with -100. The loss is the joint negative log-likelihood for each utterance.
+        """The logits, and with `labels` the joint negative log-likelihood for each utterance.
 
         In training, `logits` are the speller's. In evaluation they hold the decoded transcript in CTC's form, each
         character at the frame that it attended to, so that pipelines and metrics read this model as they do a CTC one.
+
+        Args:
+            input_values: `[batch, samples]` of mono audio at `config.sampling_rate`, from the feature extractor.
+            attention_mask: `[batch, samples]`, 1 on audio and 0 on padding, which must be on the right.
+            labels: `[batch, characters]` ids, padded with -100.
+            num_beams: The width of the search in evaluation. By default `config.beam_width`.
+            mask_seeds: `[batch]` integers that fix each row's masks in training. By default they are drawn.
+            num_items_in_batch: The utterances of the whole optimizer step, if this batch is a part of it.
         """
         refuse_unknown(self, kwargs)
-        frames, counts = self._listen(input_values, attention_mask, mask_seeds)
+        frames, counts = self._encode(input_values, attention_mask, mask_seeds)
         loss = logits = None
         if labels is not None:
             total, logits = self._summed_loss(frames, counts, labels)
             loss = per_utterance(total, counts, num_items_in_batch)
         if logits is None or not self.training:
-            logits = self._as_ctc(self._spell(frames, counts, num_beams), frames, counts)
+            logits = self._as_ctc(self._beam_search(frames, counts, num_beams), frames, counts)
         return CausalLMOutput(loss=loss, logits=logits)
 
     def generate(
@@ -79,11 +87,11 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
     ) -> Tensor:
         """The ids of each transcript, padded with the blank. Decode them with `group_tokens=False`."""
         with torch.no_grad():
-            spellings = self._spell(*self._listen(input_values, attention_mask), num_beams)
+            spellings = self._beam_search(*self._encode(input_values, attention_mask), num_beams)
         rows = [torch.tensor(spelling.labels, dtype=torch.long, device=input_values.device) for spelling in spellings]
         return pad_sequence(rows, batch_first=True, padding_value=self.config.pad_token_id)
 
-    def _listen(
+    def _encode(
         self, audio: Tensor, attention_mask: Tensor | None, seeds: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         tokens = self.d2v(
@@ -107,15 +115,15 @@ class D2VAudioForSpeechSeq2Seq(D2VAudioPreTrainedModel):
         return total, logits
 
     @torch.no_grad()
-    def _spell(self, frames: Tensor, counts: Tensor, num_beams: int | None) -> list[Spelling]:
+    def _beam_search(self, frames: Tensor, counts: Tensor, num_beams: int | None) -> list[Spelling]:
         config, best = self.config, []
         for clip, count in zip(frames, counts.tolist(), strict=True):
             clip, weight = clip[: max(1, count)], config.ctc_weight
             ctc = self.lm_head(clip).float().log_softmax(-1) if self.lm_head and weight else None
             # Nobody speaks 40 characters a second, so a speller that loops is stopped there.
             limit = min(count, math.ceil(40 * count * config.inputs_to_logits_ratio / config.sampling_rate))
-            heard, width = clip[:: config.pyramid_stride], num_beams or config.beam_width
-            best.append(search(self.speller, heard, ctc, weight, width, config.pad_token_id, limit)[0])
+            memory, width = clip[:: config.pyramid_stride], num_beams or config.beam_width
+            best.append(search(self.speller, memory, ctc, weight, width, config.pad_token_id, limit)[0])
         return best
 
     def _as_ctc(self, spellings: list[Spelling], frames: Tensor, counts: Tensor) -> Tensor:

@@ -54,6 +54,15 @@ class D2VTextModel(D2VTextPreTrainedModel, D2VEncoderModel):
         output_hidden_states: bool | None = None,
         skip_padding: bool = False,
     ) -> BaseModelOutputWithPooling:
+        """Encodes text.
+
+        Args:
+            input_ids: `[batch, tokens]`, from the tokenizer.
+            attention_mask: `[batch, tokens]`, 1 on text and 0 on padding.
+            token_type_ids: `[batch, tokens]`: which text of a pair each token is in, if the model has such types.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+            skip_padding: Whether the outputs at padded positions may be anything, which saves their cost.
+        """
         x, valid = self.frontend(input_ids, attention_mask, token_type_ids)
         encoded = self.encode(self.dropout(x), valid, output_hidden_states, skip_padding)
         pooled = self.pooler(encoded.output[:, 0]).tanh() if self.pooler else None
@@ -80,9 +89,19 @@ class D2VTextForPreTraining(D2VTextPreTrainedModel, D2VForPreTraining):
         return_loss: bool = True,
         token_counts: TokenCounts | None = None,
     ) -> D2VPreTrainingOutput:
-        """See `pretrain`. `input_ids` are the whole text, and `token_type_ids` are not read.
+        """The loss of the student's predictions of the teacher's targets, as a mean over the masked positions.
 
-        In 1.0 the student reads `corrupted_ids`. Given only `bool_masked_pos`, all those become the mask token.
+        Args:
+            input_ids: `[batch, tokens]`, from the tokenizer: the whole text, with nothing masked.
+            attention_mask: `[batch, tokens]`, 1 on text and 0 on padding.
+            bool_masked_pos: `[batch * views, tokens]`, true where masked, with the views of an example adjacent.
+                By default the model draws its own.
+            corrupted_ids: What a 1.0 student reads. Given only `bool_masked_pos`, all those become the mask token.
+            token_type_ids: Not read.
+            labels: Not read. `Trainer` counts the masked positions in it.
+            num_items_in_batch: The masked positions of the whole optimizer step, if this batch is a part of it.
+            return_loss: Not read. It tells `Trainer` that there is a validation loss.
+            token_counts: What the model would otherwise wait for a GPU to count.
         """
         if corrupted_ids is not None and bool_masked_pos is None:
             raise ValueError("corrupted_ids need the bool_masked_pos that they were made with")
@@ -115,6 +134,17 @@ class D2VTextForSequenceClassification(D2VTextPreTrainedModel):
         output_hidden_states: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
     ) -> SequenceClassifierOutput:
+        """The logits, and with `labels` the mean loss.
+
+        Args:
+            input_ids: `[batch, tokens]`, from the tokenizer.
+            attention_mask: `[batch, tokens]`, 1 on text and 0 on padding.
+            token_type_ids: `[batch, tokens]`: which text of a pair each token is in, if the model has such types.
+            labels: `[batch]` class ids, or `[batch, num_labels]` shares, tags or numbers, by `config.problem_type`.
+                A label of -100 adds no loss.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+            num_items_in_batch: The label entries of the whole optimizer step, if this batch is a part of it.
+        """
         encoded = self.d2v(
             input_ids, attention_mask, token_type_ids, output_hidden_states, skip_padding=True, return_dict=True
         )

@@ -66,6 +66,12 @@ class D2VVisionModel(D2VVisionPreTrainedModel, D2VEncoderModel):
 
     @can_return_tuple
     def forward(self, pixel_values: Tensor, output_hidden_states: bool | None = None) -> BaseModelOutputWithPooling:
+        """Encodes square images.
+
+        Args:
+            pixel_values: `[batch, channels, side, side]`, from the image processor.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+        """
         encoded = self.encode(self.dropout(self.frontend(pixel_values)[0]), None, output_hidden_states, False)
         pooled = encoded.output[:, self.config.num_class_tokens :].mean(1)
         return BaseModelOutputWithPooling(encoded.output, pooled, tuple(encoded.hidden_states) or None)
@@ -87,7 +93,17 @@ class D2VVisionForPreTraining(D2VVisionPreTrainedModel, D2VForPreTraining):
         return_loss: bool = True,
         token_counts: TokenCounts | None = None,
     ) -> D2VPreTrainingOutput:
-        """See `pretrain`."""
+        """The loss of the student's predictions of the teacher's targets, as a mean over the masked positions.
+
+        Args:
+            pixel_values: `[batch, channels, side, side]`, from the image processor.
+            bool_masked_pos: `[batch * views, tokens]`, true where masked, with the views of an example adjacent.
+                By default the model draws its own.
+            labels: Not read. `Trainer` counts the masked positions in it.
+            num_items_in_batch: The masked positions of the whole optimizer step, if this batch is a part of it.
+            return_loss: Not read. It tells `Trainer` that there is a validation loss.
+            token_counts: What the model would otherwise wait for a GPU to count.
+        """
         return self.pretrain(pixel_values, None, bool_masked_pos, num_items_in_batch, token_counts)
 
 
@@ -113,6 +129,15 @@ class D2VVisionForImageClassification(D2VVisionPreTrainedModel):
         output_hidden_states: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
     ) -> ImageClassifierOutput:
+        """The logits, and with `labels` the mean loss.
+
+        Args:
+            pixel_values: `[batch, channels, side, side]`, from the image processor.
+            labels: `[batch]` class ids, or `[batch, num_labels]` shares, tags or numbers, by `config.problem_type`.
+                A label of -100 adds no loss.
+            output_hidden_states: Whether to return the first block's input and each block's output too.
+            num_items_in_batch: The label entries of the whole optimizer step, if this batch is a part of it.
+        """
         encoded = self.d2v(pixel_values, output_hidden_states, return_dict=True)
         pooled = encoded.pooler_output if self.config.pooling == "mean" else encoded.last_hidden_state[:, 0]
         logits = self.classifier(self.dropout(self.classifier_norm(pooled)))

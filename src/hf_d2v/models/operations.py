@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .padding import blank
+from .padding import zero_padding
 from .replaceable import Replaceable
 
 
@@ -65,7 +65,7 @@ def activate(
     x = F.gelu(x)
     if residual is not None:
         x = residual + x
-    return blank(x, valid)
+    return zero_padding(x, valid)
 
 
 @Replaceable

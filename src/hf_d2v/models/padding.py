@@ -14,7 +14,7 @@ def as_valid(attention_mask: Tensor | None) -> Tensor | None:
     return None if attention_mask is None else attention_mask.bool()
 
 
-def blank(x: Tensor, valid: Tensor | None) -> Tensor:
+def zero_padding(x: Tensor, valid: Tensor | None) -> Tensor:
     """Zeroes the padding of `[batch, time, channels]`."""
     return x if valid is None else x * valid[..., None].to(x.dtype)
 
@@ -22,7 +22,7 @@ def blank(x: Tensor, valid: Tensor | None) -> Tensor:
 def time_mean(x: Tensor, valid: Tensor | None) -> Tensor:
     """`[batch, 1, channels]`, over each example's own tokens."""
     count = x.shape[1] if valid is None else valid.sum(1).clamp(min=1)[:, None, None]
-    return blank(x, valid).sum(1, keepdim=True) / count
+    return zero_padding(x, valid).sum(1, keepdim=True) / count
 
 
 def rounded_up(size: int) -> int:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .operations import Conv, GridConv, activate, folds_bias
-from .padding import blank
+from .padding import zero_padding
 
 
 class ConvStack(nn.Module):
@@ -38,7 +38,7 @@ class ConvStack(nn.Module):
     def forward(self, x: Tensor, valid: Tensor | None, columns: int = 1) -> Tensor:
         length = x.shape[1]
         # Every stage writes into the padding, so that must be cleared before each.
-        x = blank(x, valid) if self.convs else x
+        x = zero_padding(x, valid) if self.convs else x
         for conv in self.convs:
             with_bias = not folds_bias(x)
             if self.grid:  # an even kernel adds a row and a column

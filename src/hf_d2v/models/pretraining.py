@@ -132,12 +132,9 @@ class D2VForPreTraining(D2VPreTrainedModel):
         counts: TokenCounts | None,
         corrupted: Tensor | None = None,
     ) -> D2VPreTrainingOutput:
-        """Each modality's `forward`. It draws its own masks unless given `bool_masked_pos`, `[batch * views, tokens]`.
+        """What each modality's `forward` does, which describes the arguments.
 
-        `num_items` counts the masked positions of the whole optimizer step, if this batch is only a part of it.
-        `Trainer` gets that from the collator's `labels`, and reports a validation loss for a `forward` that has
-        `return_loss`; neither is read here. `corrupted` are inputs for the student that hide the masked tokens already.
-        Given `counts`, nothing here waits for a GPU.
+        `corrupted` are inputs for the student that hide the masked tokens already.
         """
         config, student = self.config, self.d2v
         if torch.is_grad_enabled():

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from .configuration_audio import D2VAudioConfig
 from .operations import Dropout
-from .padding import blank
+from .padding import zero_padding
 from .transformer import Encoded
 
 
@@ -21,18 +21,18 @@ class RecurrentLayer(nn.Module):
         self.norm = nn.LayerNorm(width, config.layer_norm_eps)
 
     def forward(self, x: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
-        heard = x
+        inputs = x
         if self.pyramid:
-            pairs = F.pad(blank(x, valid), (0, 0, 0, x.shape[1] % 2)).unflatten(1, (-1, 2))
-            x, heard, valid = pairs.mean(2), pairs.flatten(2), valid[:, ::2]
+            pairs = F.pad(zero_padding(x, valid), (0, 0, 0, x.shape[1] % 2)).unflatten(1, (-1, 2))
+            x, inputs, valid = pairs.mean(2), pairs.flatten(2), valid[:, ::2]
         # This reverses each clip's own frames. Packed sequences would do the same, on a far slower path.
         places = torch.arange(x.shape[1], device=x.device)
         mirror = torch.where(valid, valid.sum(1, keepdim=True) - 1 - places, places)[..., None]
-        if heard.is_cuda:  # whatever the autocast, cuDNN would run an LSTM in fp16, with no loss scaler
-            heard = heard.to(self.norm.weight.dtype)
+        if inputs.is_cuda:  # whatever the autocast, cuDNN would run an LSTM in fp16, with no loss scaler
+            inputs = inputs.to(self.norm.weight.dtype)
         with torch.autocast("cuda", enabled=False):
-            onward = self.onward(heard)[0]
-            back = self.backward(heard.gather(1, mirror.expand_as(heard)))[0]
+            onward = self.onward(inputs)[0]
+            back = self.backward(inputs.gather(1, mirror.expand_as(inputs)))[0]
         both = torch.cat([onward, back.gather(1, mirror.expand(-1, -1, back.shape[2]))], dim=-1)
         return self.norm(x + self.dropout(both)), valid
 
@@ -50,7 +50,10 @@ class RecurrentEncoder(nn.Module):
         self.dropout = Dropout(config.hidden_dropout)
         self.layers = nn.ModuleList(RecurrentLayer(config) for _ in range(config.num_hidden_layers))
 
-    def forward(self, x: Tensor, valid: Tensor | None, output_hidden_states: bool = False, **_: bool) -> Encoded:
+    def forward(
+        self, x: Tensor, valid: Tensor | None, output_hidden_states: bool = False, skip_padding: bool = True
+    ) -> Encoded:
+        """An LSTM runs over the padding whatever `skip_padding` says."""
         valid = torch.ones_like(x[..., 0], dtype=torch.bool) if valid is None else valid
         states = [x := self.dropout(self.norm(x))]
         for depth, layer in enumerate(self.layers, 1):

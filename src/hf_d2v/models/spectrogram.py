@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .configuration_audio import D2VAudioConfig
 from .operations import linear
-from .padding import blank, time_mean
+from .padding import time_mean, zero_padding
 
 MEL_SPREAD = 3.0  # about the standard deviation of a centred log-mel bin in speech
 AUDIOSET_MEAN, AUDIOSET_STD = -4.268, 4.569  # of Kaldi's filter bank, as EAT standardises it
@@ -44,4 +44,4 @@ def log_mel(config: D2VAudioConfig, audio: Tensor, lengths: Tensor) -> tuple[Ten
             # Removing the mean removes the microphone. Scaling each bin too would distort short clips.
             mel = torch.log(energy + 1e-3)
             mel = (mel - time_mean(mel, valid)) / MEL_SPREAD
-        return blank(mel, valid), valid
+        return zero_padding(mel, valid), valid

@@ -31,16 +31,18 @@ class State(NamedTuple):
 class Speller(nn.Module):
     def __init__(self, config: D2VAudioSeq2SeqConfig) -> None:
         super().__init__()
-        width, heard = config.speller_size, config.hidden_size
+        width, encoder_width = config.speller_size, config.hidden_size
         self.width, self.kernel = width, config.location_kernel_size
         self.embedding = nn.Embedding(config.vocab_size, width)
-        self.cells = nn.ModuleList(nn.LSTMCell(width + heard * (i == 0), width) for i in range(config.speller_layers))
-        self.key, self.query = nn.Linear(heard, width // 2 + 1), nn.Linear(width, width // 2 + 1, bias=False)
+        self.cells = nn.ModuleList(
+            nn.LSTMCell(width + encoder_width * (i == 0), width) for i in range(config.speller_layers)
+        )
+        self.key, self.query = nn.Linear(encoder_width, width // 2 + 1), nn.Linear(width, width // 2 + 1, bias=False)
         self.location_filters = nn.Linear(self.kernel, config.location_channels, bias=False)
         self.location = nn.Linear(config.location_channels, width // 2 + 1, bias=False)
         self.energy = nn.Linear(width // 2 + 1, 1, bias=False)
         self.dropout = Dropout(config.speller_dropout)
-        self.output = nn.Linear(width + heard, config.vocab_size)
+        self.output = nn.Linear(width + encoder_width, config.vocab_size)
 
     def start(self, frames: Tensor, valid: Tensor) -> tuple[Memory, State]:
         """The attention begins on the first frame."""
