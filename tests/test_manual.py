@@ -14,8 +14,8 @@ from helpers import ROOT, SHARED, SMALL, write_shards
 from mock_hub import MockHub
 
 import hf_d2v
-from hf_d2v import recipes
 from hf_d2v.data.audio.synthetic import write_corpus
+from hf_d2v.recipes import loading, recipe_files
 from hf_d2v_cli.main import main
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "\nhf-d2v " in page.read_text()]
@@ -24,11 +24,9 @@ SHRUNK = {name: value for name, value in SMALL.items() if "conv_pos" not in name
 
 @pytest.fixture(autouse=True)
 def _small_recipes(monkeypatch):
-    def read(name, folder, parents, real=recipes._read):
-        values = real(name, folder, parents)
-        if parents:
-            return values
-        values = recipes._over(values, {"max_steps": 2, "bf16": False, "head_only_steps": 0})
+    def read(name):
+        values = recipe_files.read_recipe(name)
+        values = recipe_files.override(values, {"max_steps": 2, "bf16": False, "head_only_steps": 0})
         values |= {"batch_seconds": 4} if "batch_seconds" in values else {"batch_size": 4}
         if values["task"] == "pretrain":
             values |= {"shuffle_buffer": 10} | ({"min_seconds": 0} if "min_seconds" in values else {})
@@ -36,7 +34,7 @@ def _small_recipes(monkeypatch):
             values |= SHRUNK | ({"conv_dim": [8] * 7} if re.fullmatch(r"speech-v\d-(base|large)", name) else {})
         return values
 
-    monkeypatch.setattr(recipes, "_read", read)
+    monkeypatch.setattr(loading, "read_recipe", read)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 DATA = "a folder, a Parquet, WebDataset, CSV, TSV, JSON Lines or text file, a fairseq manifest, or a Hub dataset"
 OVERRIDES = """Any value of the recipe is also a flag, such as --max_steps 2000, --learning_rate 1e-4,
 --batch_seconds 60, --eval_fraction 0.1, --text_column sentence or --report_to tensorboard.
-`hf-d2v recipes NAME` prints them all. The same command again resumes."""
+`--help` after a recipe lists them all. The same command again resumes."""
 REPEATED = "{} is given more than once, but takes one value"
 
 
@@ -16,7 +16,7 @@ class Once(argparse.Action):
     """Stores a value, and refuses a second one, which argparse would take in its place."""
 
     def __call__(
-        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, flag: str | None = None
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, flag: str | None = None
     ) -> None:
         given = vars(namespace).setdefault("flags_given", {})
         if given.setdefault(self.dest, values) != values:
@@ -24,7 +24,42 @@ class Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+class RecipeHelp(argparse.Action):
+    """The `--help` of a training command. After a recipe, it lists that recipe's flags too."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, flag: str | None = None
+    ) -> None:
+        if namespace.recipe:
+            _add_recipe_flags(parser, namespace.recipe, task=self.const)
+        parser.print_help()
+        parser.exit()
+
+
+def _add_recipe_flags(command: argparse.ArgumentParser, name: str, task: str) -> None:
+    """Adds a recipe's options to the command, only to show them: `load_recipe` is what parses their values."""
+    # These import torch and transformers, for which no other help has to wait.
+    from hf_d2v.errors import UserError
+    from hf_d2v.recipes import load_recipe
+
+    try:
+        sections = load_recipe(name, task).entries()
+    except (UserError, OSError) as error:
+        command.exit(2, f"hf-d2v: error: {error}\n")
+    command.usage = "%(prog)s RECIPE --data DATA --output_dir DIR [FLAG ...]"
+    command.epilog = "The value `none` clears an option. The same command again resumes."
+    for title, entries in sections.items():
+        group = command.add_argument_group(f"{title.lower()} options")
+        for entry in entries:
+            text = entry.description
+            if entry.value is not None:
+                text += f" (in this recipe: {entry.value})"
+            group.add_argument(f"--{entry.name}", metavar="VALUE", help=text.replace("%", "%%"))
+
+
 class Parser(argparse.ArgumentParser):
+    """A parser that takes no abbreviated or repeated flag, and reports an error in one line."""
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(allow_abbrev=False, **kwargs)
         self.register("action", None, Once)
@@ -110,14 +145,15 @@ def _add_output(command: Parser, objects: str, lines: bool = False) -> None:
 
 
 def build() -> tuple[Parser, dict[str, Parser]]:
+    """The program's parser, and the parser of each command by its name."""
     parser = Parser(
         prog="hf-d2v", description="Pretrain data2vec on your own audio, images or text; fine-tune, score and share it."
     )
     parser.add_argument("--version", action="version", version=version("hf-d2v"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, epilog: str | None = None) -> Parser:
-        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+    def command(name: str, summary: str, epilog: str | None = None, add_help: bool = True) -> Parser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog, add_help=add_help)
 
     sub = command("quickstart", "pretrain, fine-tune, score and transcribe synthetic speech, with no download")
     sub.add_argument("--output_dir", default="runs/quickstart", metavar="DIR", help="default: %(default)s")
@@ -136,7 +172,16 @@ def build() -> tuple[Parser, dict[str, Parser]]:
         ("pretrain", "pretrain an encoder on unlabelled data"),
         ("finetune", "train a recogniser or a classifier"),
     ]:
-        sub = command(name, summary, OVERRIDES)
+        sub = command(name, summary, OVERRIDES, add_help=False)
+        sub.add_argument(
+            "-h",
+            "--help",
+            action=RecipeHelp,
+            const=name,
+            nargs=0,
+            default=argparse.SUPPRESS,
+            help="show this help and exit; after RECIPE, with all of that recipe's flags",
+        )
         sub.add_argument("recipe", metavar="RECIPE", help="a name from `hf-d2v recipes`, or a YAML file")
         sub.add_argument("--data", required=True, action="append", help=f"{DATA}; repeat it for several")
         sub.add_argument("--output_dir", required=True, metavar="DIR", help="for checkpoints, logs and the model")
@@ -220,22 +265,26 @@ def build() -> tuple[Parser, dict[str, Parser]]:
 def parse(words: list[str]) -> argparse.Namespace:
     """The flags of a training command that the parser does not know become `overrides`, for the recipe to check."""
     parser, commands = build()
-    # --max-steps and --max_steps are the same flag.
-    pieces = [word.partition("=") for word in words]
-    words = [
-        f"--{flag[2:].replace('-', '_')}{sign}{value}" if flag.startswith("--") else flag + sign + value
-        for flag, sign, value in pieces
-    ]
-    if sub := commands.get(words[0] if words else ""):
-        _refuse_misspelt(sub, words)
+    words = [_with_underscores(word) for word in words]
+    if words and words[0] in commands:
+        _refuse_misspelt(commands[words[0]], words)
     arguments, extra = parser.parse_known_args(words)
     sub = commands[arguments.command]
-    if extra and (arguments.command not in ("pretrain", "finetune") or not extra[0].startswith("--")):
+    takes_overrides = arguments.command in ("pretrain", "finetune")
+    if extra and not (takes_overrides and extra[0].startswith("--")):
         sub.error(f"{extra[0]} is not understood")
     arguments.overrides = _overrides(sub, extra)
     if arguments.overrides and ("recipe" in arguments.overrides or words[1] != arguments.recipe):
         sub.error("the recipe comes first, with no flag of its own")
     return arguments
+
+
+def _with_underscores(word: str) -> str:
+    """Spells `--max-steps` as `--max_steps`. Any value stays as it is."""
+    if not word.startswith("--"):
+        return word
+    name, sign, value = word[2:].partition("=")
+    return f"--{name.replace('-', '_')}{sign}{value}"
 
 
 def _overrides(command: Parser, words: list[str]) -> dict[str, str]:
@@ -256,8 +305,12 @@ def _overrides(command: Parser, words: list[str]) -> dict[str, str]:
 
 
 def _refuse_misspelt(command: Parser, words: list[str]) -> None:
-    """Otherwise a slip in a required flag would be reported as that flag's absence."""
+    """Names the flag that was meant. argparse would report a misspelt required flag as missing."""
     known = [flag for action in command._actions for flag in action.option_strings]
-    for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
-        if flag not in known and (near := difflib.get_close_matches(flag, known, 1, cutoff=0.83)):
-            command.error(f"{flag} is not a flag (did you mean {near[0]}?)")
+    for word in words:
+        flag = word.partition("=")[0]
+        if not flag.startswith("--") or flag in known:
+            continue
+        matches = difflib.get_close_matches(flag, known, n=1, cutoff=0.83)
+        if matches:
+            command.error(f"{flag} is not a flag (did you mean {matches[0]}?)")

@@ -48,6 +48,8 @@ TASKS = {
 }
 MAIN_TASKS = {"speech 2.0", "images 2.0", "text 2.0", "ctc", "speller", "tags", "image classes", "text classes"}
 REFUSED = "refused"
+# Methods of the settings and the configs that only check options.
+CHECKS = (".check_fields", "._check_each_field", ".unread_in_run", ".unread_for_", ".unread_by_start")
 
 # For each option, values to try. The first that differs from the run's own is taken.
 VALUES = yaml.safe_load("""
@@ -171,7 +173,7 @@ def test_the_tasks_here_are_all_that_there_are():
 def run_and_watch(task, monkeypatch):
     """A run's result, and the options that it looked at for more than checking or saving them."""
     read, package = set(), Path(hf_d2v.__file__).parent
-    checkers = tuple(str(package / part) for part in ("recipes/__init__.py", "recipes/applicability.py", "hub"))
+    checkers = tuple(str(package / part) for part in ("recipes/loading.py", "recipes/options.py", "hub"))
     recipe = load_recipe(task.recipe)
     settings_class, config_class = type(recipe.settings), type(recipe.config())
 
@@ -179,7 +181,8 @@ def run_and_watch(task, monkeypatch):
         def __getattribute__(self, name):
             code = sys._getframe(1).f_code
             is_ours = code.co_filename.startswith(str(package))
-            if is_ours and not code.co_filename.startswith(checkers) and ".rules" not in code.co_qualname:
+            only_checks = code.co_filename.startswith(checkers) or any(x in code.co_qualname for x in CHECKS)
+            if is_ours and not only_checks:
                 read.add(name)
             return real(self, name)
 

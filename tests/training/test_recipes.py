@@ -1,11 +1,18 @@
+import runpy
+import subprocess
+import sys
+
 import pytest
 import torch
+from helpers import ROOT
 from transformers import AutoModel
 
 import hf_d2v
 from hf_d2v.errors import UserError
 from hf_d2v.recipes import load_recipe, model_fields, names
+from hf_d2v.recipes.settings import SCHEMAS, Counted, Finetune
 from hf_d2v.training.optimization import make_optimizer, rate_factor
+from hf_d2v_cli.main import main
 
 
 @pytest.mark.parametrize("name", names())
@@ -95,12 +102,91 @@ def test_schedules(recipe, overrides, factors):
 
 
 def test_the_manual_describes_every_setting():
-    from helpers import ROOT
-
     manual = (ROOT / "docs/configuration.md").read_text()
     recipes = list(map(load_recipe, names()))
     settings = {name for recipe in recipes for name in (*dict(recipe.settings), *model_fields(recipe.config()))}
     assert [name for name in settings if f"`{name}`" not in manual] == []
+
+
+def test_the_manual_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs/update_configuration.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert page == script["updated_page"](), "run `python docs/update_configuration.py`"
+
+
+@pytest.mark.parametrize("settings_class", SCHEMAS.values())
+def test_help_describes_every_setting(settings_class):
+    fields = settings_class.model_fields | settings_class.head_fields()
+    assert [name for name, field in fields.items() if not field.description] == []
+    assert [name for name in settings_class.model_fields if f"\n    {name} (" not in settings_class.__doc__] == []
+
+
+@pytest.mark.parametrize("kind", ["Audio", "AudioSeq2Seq", "Vision", "Text"])
+def test_help_describes_every_config_field(kind):
+    config_class = getattr(hf_d2v, f"D2V{kind}Config")
+    descriptions = config_class.field_descriptions()
+    assert descriptions.keys() == config_class.field_types().keys()
+    assert [name for name, text in descriptions.items() if not text.endswith(".")] == []
+    assert f"mask_prob (`float`, *optional*, defaults to `{config_class().mask_prob}`):" in config_class.__doc__
+    assert ".md" not in config_class.__doc__  # the manual does not ship with a model
+
+
+def test_a_printed_recipe_explains_its_values():
+    lines = [" ".join(line.split()) for line in load_recipe("speech-v1-base", seed=7).to_yaml().splitlines()]
+    assert "seed: 7 # Seeds the initial weights, the order of the data, crops, masks and dropout." in lines
+    assert "hidden_size: 768 # The width of the encoder." in lines
+
+
+@pytest.mark.parametrize(
+    ("command", "recipe", "listed", "absent"),
+    [
+        (
+            "pretrain",
+            "speech-v1-base",
+            "--hidden_size VALUE The width of the encoder. (in this recipe: 768)",
+            "pooling",
+        ),
+        ("finetune", "ctc-100h", "--mask_time_prob VALUE", "mask_prob"),
+        ("finetune", "classify-image-tiny", "--num_labels VALUE", "batch_seconds"),
+    ],
+)
+def test_help_after_a_recipe_lists_its_flags(command, recipe, listed, absent, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([command, recipe, "--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert stop.value.code == 0
+    assert listed in text
+    assert f"--{absent} " not in text
+
+
+@pytest.mark.parametrize(("recipe", "message"), [("speech-v2-tny", "speech-v2-tiny?"), ("ctc-tiny", "hf-d2v finetune")])
+def test_help_after_a_wrong_recipe_names_the_mistake(recipe, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["pretrain", recipe, "--help"])
+    assert stop.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+def test_help_without_a_recipe_imports_nothing_heavy():
+    code = "from hf_d2v_cli.main import main; main(['pretrain', '--help'])"
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True, check=True
+    )
+    assert "--output_dir" in result.stdout
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert not imported & {"hf_d2v", "torch", "transformers", "pydantic"}
+
+
+def test_a_new_task_registers_its_settings_in_one_line(tmp_path, monkeypatch):
+    class Counting(Finetune, Counted):
+        largest_count: int = 3
+
+    monkeypatch.setitem(SCHEMAS, ("vision", "counting"), Counting)
+    path = tmp_path / "count.yaml"
+    path.write_text("{task: finetune, modality: vision, head: counting, learning_rate: 1, batch_size: 2, max_steps: 1}")
+    recipe = load_recipe(path, "finetune", largest_count="5")
+    assert (recipe.head, recipe.settings.largest_count) == ("counting", 5)
+    assert "largest_count: 5\n" in recipe.to_yaml()
 
 
 def test_pretraining_takes_only_the_architecture_from_its_start():

@@ -1,17 +1,31 @@
-"""The settings of an image model. The defaults are the 1.0 paper's Base."""
+"""The config of an image model."""
 
 import math
 from dataclasses import field
 from typing import Any, Literal
 
-from .configuration import D2VConfig, Norm, divides
+from .configuration import D2VConfig, Norm, divides, document_fields
 
 
+@document_fields
 class D2VVisionConfig(D2VConfig):
-    """`docs/configuration.md` describes each field."""
+    """The config of an image model. The defaults are data2vec 1.0 Base.
+
+    Args:
+        image_size: The side of the square images, in pixels.
+        patch_size: The side of a patch, in pixels.
+        num_channels: The number of colour channels.
+        position_grid: The side of the grid of patches that the positions were made for. They are interpolated for any
+            other. 0 is the grid of `image_size`.
+        absolute_positions: The position embeddings: `none`, `sinusoid` or `learned`.
+        use_shared_relative_position_bias: Whether all blocks share one table of relative position biases.
+        use_relative_position_bias: Whether each block has its own table of relative position biases.
+        pooling: A classifier reads the `mean` patch through a new norm, or the `cls` token.
+    """
 
     model_type = "d2v-vision"
-    modality, code_module = "vision", "modeling_vision"
+    modality = "vision"
+    code_module = "modeling_vision"
     auto_models = {
         "AutoModel": "D2VVisionModel",
         "AutoModelForPreTraining": "D2VVisionForPreTraining",
@@ -19,20 +33,20 @@ class D2VVisionConfig(D2VConfig):
     }
     encoder_fields = (
         *D2VConfig.encoder_fields,
-        *("patch_size", "num_channels", "position_grid", "absolute_positions"),
-        *("use_shared_relative_position_bias", "use_relative_position_bias"),
-    )
+        "patch_size", "num_channels", "position_grid", "absolute_positions", "use_shared_relative_position_bias",
+        "use_relative_position_bias",
+    )  # fmt: skip
 
     image_size: int = 224
     patch_size: int = 16
     num_channels: int = 3
-    # The side of the grid that the positions were made for, at first that of `image_size`. Others are interpolated.
     position_grid: int = 0
     absolute_positions: Literal["none", "sinusoid", "learned"] = "none"
     use_shared_relative_position_bias: bool = True
     use_relative_position_bias: bool = False
     pooling: Literal["mean", "cls"] = "mean"
 
+    # Inherited fields with other defaults
     layer_norm_eps: float = 1e-6
     norm_first: bool = True
     layer_scale_init_value: float | None = 1e-4
@@ -56,14 +70,15 @@ class D2VVisionConfig(D2VConfig):
         self.position_grid = self.position_grid or self.image_size // max(1, self.patch_size)
         super().__post_init__(**kwargs)
 
-    def rules(self) -> dict[str, bool]:
-        return super().rules() | {
-            "image_size must be a multiple of patch_size": divides(self.patch_size, self.image_size),
-            "sinusoid positions need a hidden_size that is a multiple of 4": self.absolute_positions != "sinusoid"
-            or self.hidden_size % 4 == 0,
-            "relative position biases and pooling cls need num_class_tokens of 1": self.num_class_tokens == 1
-            or not (self.use_shared_relative_position_bias or self.use_relative_position_bias or self.pooling == "cls"),
-        }
+    def check_fields(self) -> None:
+        super().check_fields()
+        if not divides(self.patch_size, self.image_size):
+            raise ValueError("image_size must be a multiple of patch_size")
+        if self.absolute_positions == "sinusoid" and not divides(4, self.hidden_size):
+            raise ValueError("sinusoid positions need a hidden_size that is a multiple of 4")
+        has_bias = self.use_shared_relative_position_bias or self.use_relative_position_bias
+        if (has_bias or self.pooling == "cls") and self.num_class_tokens != 1:
+            raise ValueError("relative position biases and pooling cls need num_class_tokens of 1")
 
     @property
     def is_grid(self) -> bool:
