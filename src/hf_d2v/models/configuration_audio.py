@@ -48,8 +48,9 @@ class D2VAudioConfig(D2VConfig):
         pad_token_id: The id of CTC's blank. `hf-d2v finetune` sets it.
         pooling: How a classifier pools over time: `mean`, `attention`, `linear_softmax`, or the `cls` token.
         use_weighted_layer_sum: Whether a classifier reads a learned mix of all layers, and not only the last.
-        classifier_proj_size: The width of a projection before a classifier's pooling, if it has one.
-        window_seconds: The length of the windows that longer recordings are cut into for prediction.
+        classifier_proj_size: The width of a linear layer in front of a classifier, if it has one.
+        window_seconds: The length of the windows that longer recordings are cut into for prediction. Fine-tuning
+            sets it from the training clips, unless it is given.
     """
 
     model_type = "d2v-audio"

@@ -80,7 +80,7 @@ def parse_value(label: str, value: object, annotation: object) -> Any:
 
 
 @cache
-def _validator(annotation: object) -> TypeAdapter:
+def _validator(annotation: Any) -> TypeAdapter:
     return TypeAdapter(annotation)
 
 

@@ -28,8 +28,8 @@ class Pretrain(Settings):
     keep_objective: bool = Field(
         default=False, description="Takes the masks, head and targets from `--model` too, and not only its encoder."
     )
-    streaming: bool = Field(default=False, description="Reads the data as a stream, without indexing it first.")
-    shuffle_buffer: PositiveInt = Field(default=10_000, description="How many examples of a stream are shuffled.")
+    streaming: bool = Field(default=False, description="Reads the data as a stream of shards.")
+    shuffle_buffer: PositiveInt = Field(default=10_000, description="Examples of a stream shuffled at a time.")
     probe_data: str | None = Field(
         default=None,
         description="Labelled data on which a probe scores the encoder at each validation. "
@@ -93,7 +93,7 @@ class Finetune(Settings):
         description="Whether the head of `--model` is trained further. "
         "By default, if it knows any of the letters or labels.",
     )
-    freeze_encoder: bool = Field(default=False, description="Freezes the whole encoder, and trains only the head.")
+    freeze_encoder: bool = Field(default=False, description="Freezes all of `--model`, and trains only the head.")
     freeze_feature_encoder: bool = Field(default=True, description="Freezes the audio convolutions of `--model`.")
     head_learning_rate: NonNegativeFloat | None = Field(
         default=None, description="The head's own peak rate. By default `learning_rate`."
