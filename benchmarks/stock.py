@@ -12,7 +12,8 @@ import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
 
-from hf_d2v.hub.transformers_config import FIELDS, their_fields
+from hf_d2v.converters.architectures import roberta, vit
+from hf_d2v.converters.registry import exporter_for
 from hf_d2v.models.positions import Alibi, sinusoids
 
 
@@ -86,7 +87,7 @@ class Stock(nn.Module):
 
 def stock_config(config: Any, **fields: Any) -> Any:
     kind = getattr(transformers, f"Data2Vec{config.modality.title()}Config")
-    return kind(**their_fields(config, True) | fields, attn_implementation="sdpa")
+    return kind(**exporter_for(config).stock_fields(config, True) | fields, attn_implementation="sdpa")
 
 
 def stock_model(config: Any, **options: Any) -> nn.Module:
@@ -160,7 +161,7 @@ class PostNormViT(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         width, side = config.hidden_size, config.image_size // config.patch_size
-        fields = {theirs: getattr(config, ours) for ours, theirs in FIELDS["text"].items() if ours in FIELDS["vision"]}
+        fields = {theirs: getattr(config, ours) for ours, theirs in roberta.FIELDS.items() if ours in vit.FIELDS}
         text = transformers.Data2VecTextConfig(**fields, attn_implementation="sdpa")
         self.encoder = transformers.Data2VecTextModel(text).encoder
         self.patches = nn.Conv2d(config.num_channels, width, config.patch_size, config.patch_size)

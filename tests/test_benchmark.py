@@ -8,7 +8,9 @@ import torch
 from helpers import ROOT, examples, small_config, small_model
 
 import hf_d2v
-from hf_d2v.hub.tensor_names import TRANSFORMERS, translate
+from hf_d2v.converters.architectures import roberta
+from hf_d2v.converters.registry import exporter_for
+from hf_d2v.converters.tensor_names import translate
 
 OWN_NAMES = {
     **{"encoder.alibi": "d2v.encoder.attention_bias", "patches": "d2v.frontend.projection"},
@@ -37,9 +39,9 @@ def test_the_stock_baseline_computes_our_loss(family, fields):
     ours.teacher.copy_from(ours.d2v)
     config, tensors = ours.config, ours.state_dict()
     stock = runpy.run_path(ROOT / "benchmarks/stock.py")["stock_pretraining"](config)
-    table = OWN_NAMES | TRANSFORMERS["text" if family == "vision-v2-tiny" else config.modality][0]
+    table = OWN_NAMES | (roberta.TENSORS if family == "vision-v2-tiny" else exporter_for(config).base_table)
     for name, weight in stock.state_dict().items():
-        name = translate(re.sub(r"^(student|teacher)\.", "", name), table.items())
+        name = translate(re.sub(r"^(student|teacher)\.", "", name), table)
         if part := re.search(r"\.([qkv])\.", name):
             weight.copy_(tensors[name.replace(part[0], ".qkv.")].chunk(3)["qkv".index(part[1])])
         elif name.endswith(("mask_token", "types.weight")) and name not in tensors:

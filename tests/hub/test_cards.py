@@ -7,6 +7,7 @@ import pytest
 from huggingface_hub import ModelCard
 
 import hf_d2v
+from hf_d2v.hub.card import _as_text
 
 
 @pytest.fixture
@@ -47,3 +48,7 @@ def test_a_part_that_is_held_out_is_no_split(recipes, speech, tmp_path):
     card = ModelCard.load(tmp_path / "README.md")
     assert card.data.eval_results[0].dataset_split is None and card.data.language == ["no"]
     assert "6 clips held out from the author's own data, 0 skipped" in card.text
+
+
+def test_a_name_in_a_card_stays_text():
+    assert _as_text("<b>a|b</b>\n[x](y)") == r"\<b\>a\|b\</b\> \[x\](y)"

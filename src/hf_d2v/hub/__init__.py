@@ -1,1 +1,1 @@
-"""Models on their way in and out: loading, conversion and cards."""
+"""Models on their way in and out: opening, saving with a card, and publishing."""

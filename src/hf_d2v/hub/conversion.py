@@ -4,11 +4,9 @@ import logging
 import shutil
 from pathlib import Path
 
+from ..converters.processors import fallback_tokenizer, named_tokenizer
 from ..data.inputs import inputs_for
-from ..data.processors import ROBERTA, adopt_tokenizer, load_tokenizer
-from ..errors import UserError
 from ..files import new_folder, require_unused
-from ..models.configuration_text import D2VTextConfig
 from .card import CardFacts, save_with_card
 from .language_model_files import language_model_files
 from .loading import open_model
@@ -32,25 +30,21 @@ def convert(
     output_dir = Path(output_dir).expanduser()
     require_unused(output_dir)
     saved = open_model(source, revision)
-    if tokenizer_name and saved.config.modality != "text":
-        raise UserError(f"--tokenizer_name is for text models, and {source} is not one")
     if tokenizer_name:
-        saved.processor = adopt_tokenizer(load_tokenizer(tokenizer_name), saved.config, source)
-    elif saved.config.modality == "text" and saved.processor is None:
-        try:  # fairseq's checkpoints leave out their dictionary, which in the released ones is RoBERTa's
-            saved.processor = load_tokenizer(ROBERTA) if saved.config.vocab_size == D2VTextConfig.vocab_size else None
-        except UserError as error:
-            logger.warning("%s", error)
-        logger.warning("It has no tokenizer, so %s.", "RoBERTa's is taken" if saved.processor else "none is saved")
+        saved.processor = named_tokenizer(tokenizer_name, saved.config, source)
+    elif saved.processor is None:
+        saved.processor = fallback_tokenizer(saved.config)
     with new_folder(output_dir) as folder:
         save_converted(saved, folder, output_dir.resolve().name)
 
 
 def save_converted(saved: SavedModel, folder: Path, name: str) -> None:
+    """Saves an opened model in today's format, with a card that calls it `name`."""
     processor = saved.processor or inputs_for(saved.config).processor
     save_with_card(saved.load(), processor, folder, name, CardFacts(saved.facts, saved.credit))
-    if saved.head == "ctc" and (lm := saved.stored.language_model()):
-        _copy_language_model(lm, folder / LM_FOLDER)
+    language_model = saved.stored.language_model() if saved.head == "ctc" else None
+    if language_model:
+        _copy_language_model(language_model, folder / LM_FOLDER)
 
 
 def _copy_language_model(source: Path, target: Path) -> None:

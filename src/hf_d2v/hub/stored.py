@@ -1,23 +1,18 @@
 """The files of a model folder or Hub repository, read without running anything that is in them."""
 
-import argparse
 import json
-import pickle
 import re
-import struct
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 import yaml
 from huggingface_hub import ModelCard, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
+from ..converters.settings import section
+from ..converters.source import read_tensors
 from ..errors import UserError
 from ..files import checksum
 
@@ -42,48 +37,6 @@ def is_repo_name(name: str) -> bool:
 def one_line(error: Exception) -> str:
     """All that the Hub's client says of an error. The reason comes last, after a status code and an address."""
     return " ".join(str(error).split()) or type(error).__name__
-
-
-class _Inert:
-    """Takes the place of one of fairseq's classes. It receives the attributes and does nothing."""
-
-
-_FAIRSEQ = ["data.dictionary.Dictionary", *(f"logging.meters.{kind}Meter" for kind in ("Average", "Time", "Stopwatch"))]
-_ALLOWED: list[Any] = [
-    argparse.Namespace,
-    *((_Inert, f"fairseq.{name}") for name in _FAIRSEQ),
-    # Scores and counters are often NumPy numbers.
-    *((np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
-    *(np.dtype, np.dtypes.Float64DType, np.dtypes.Float32DType, np.dtypes.Int64DType),
-]
-
-
-def read_tensors(path: Path) -> dict[str, Any]:
-    """A safetensors file, or a pickle that names nothing outside the allow list."""
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        with torch.serialization.safe_globals(_ALLOWED):
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        OSError,
-        IndexError,
-        KeyError,
-        SafetensorError,
-        struct.error,
-    ) as error:
-        named = re.search(r"GLOBAL (\S+)", str(error))
-        raise UserError(
-            f"{path.name} needs {named[1]}, which is not safe to load"
-            if named
-            else f"{path.name} is damaged or not a checkpoint"
-        ) from None
-    if not isinstance(content, dict):
-        raise UserError(f"{path.name} is not a checkpoint")
-    return content
 
 
 class Stored:
@@ -145,12 +98,19 @@ class Stored:
                 if self.is_checkpoint:  # its run will delete it, which Windows and NFS refuse while it is mapped
                     return {name: tensor.clone() for name, tensor in tensors.items()}
                 return tensors
-            if index := self.json(f"{filename}.index.json"):
-                shards = {shard: self.file(Path(shard).name) for shard in set(index["weight_map"].values())}
-                if lacking := [shard for shard, path in shards.items() if path is None]:
-                    raise UserError(f"it lacks {lacking[0]}")
-                return {name: t for path in shards.values() if path for name, t in read_tensors(path).items()}
+            index = self.json(f"{filename}.index.json")
+            if index:
+                return self._read_shards({str(shard) for shard in section(index, "weight_map").values()})
         raise UserError("it has no model.safetensors or pytorch_model.bin")
+
+    def _read_shards(self, shards: set[str]) -> dict[str, Tensor]:
+        tensors: dict[str, Tensor] = {}
+        for shard in sorted(shards):
+            path = self.file(Path(shard).name)
+            if path is None:
+                raise UserError(f"it lacks {shard}")
+            tensors |= read_tensors(path)
+        return tensors
 
     def credit(self) -> dict[str, Any]:
         """What the card of a model that is made from this one must carry over."""

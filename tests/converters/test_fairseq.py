@@ -1,3 +1,5 @@
+"""fairseq's checkpoints: their settings, their variants, and those that are refused."""
+
 import argparse
 import fractions
 import logging
@@ -9,8 +11,7 @@ from helpers import SHARED, needs_shared, weights
 from transformers import AutoConfig
 
 import hf_d2v
-from hf_d2v.hub.card import _as_text
-from hf_d2v.hub.fairseq_config import parse_conv_spec
+from hf_d2v.converters.fairseq_parts import parse_conv_spec
 
 
 def reference(case):
@@ -32,10 +33,6 @@ def test_a_convolution_stack_is_parsed_and_never_run():
     ]
     with pytest.raises(hf_d2v.UserError):
         parse_conv_spec("[(len('ab'), 1, 1)]")
-
-
-def test_a_name_in_a_card_stays_text():
-    assert _as_text("<b>a|b</b>\n[x](y)") == r"\<b\>a\|b\</b\> \[x\](y)"
 
 
 @needs_shared
@@ -84,6 +81,12 @@ def test_a_teacher_of_the_main_blocks_alone(tmp_path):
         (lambda c: c["cfg"]["model"].update(_name="wav2vec2"), "not data2vec"),
         (lambda c: c.update(extra=fractions.Fraction(1, 2)), "fractions.Fraction"),
         (lambda c: c.pop("cfg"), "lacks 'cfg'"),
+        (lambda c: c.pop("model"), "lacks 'model'"),
+        (lambda c: c["cfg"].update(model=None), "older models"),
+        (lambda c: c["cfg"]["model"].update(_name="data2vec_multi"), "lacks 'modalities'"),
+        (lambda c: c["cfg"]["model"].update(_name="wav2vec_ctc", w2v_args=None), "'w2v_args' is not a dictionary"),
+        (lambda c: c["cfg"]["model"].update(conv_pos="wide"), "conv_pos=wide is not a number"),
+        (lambda c: c["model"].pop("encoder.layers.0.self_attn.k_proj.weight"), "cannot read"),
     ],
 )
 def test_what_cannot_be_converted_leaves_no_folder(damage, message, tmp_path):

@@ -205,6 +205,7 @@ def test_pretraining_goes_on_from_a_stock_model_and_warms_up_its_head_first(spee
     assert not torch.equal(last[f"d2v.{name}"], start[f"d2v.{name}"]) and not torch.equal(last[head], warm[head])
 
 
+@pytest.mark.slow
 @needs_shared
 def test_wav2vec2_base_960h_gives_its_logits_and_its_errors(published):
     folder = published("facebook/wav2vec2-base-960h")
@@ -225,6 +226,7 @@ def test_wav2vec2_base_960h_gives_its_logits_and_its_errors(published):
     assert_same_outputs(stock.AutoModelForCTC.from_pretrained(folder), predictor.model, {"input_values": audio}, 1e-2)
 
 
+@pytest.mark.slow
 @needs_shared
 def test_roberta_and_vit_give_their_outputs(published):
     folder = published("FacebookAI/roberta-base")
@@ -296,7 +298,7 @@ def test_a_subclass_keeps_its_head_or_is_refused(tmp_path):
 
 def test_an_export_that_differs_is_not_written(tmp_path, monkeypatch):
     small_model("speech-v1-base", "ctc").save_pretrained(tmp_path / "ours")
-    monkeypatch.setattr("hf_d2v.hub.exporting._write_onnx", lambda model, _: lambda batch: model(**batch).logits + 0.1)
+    monkeypatch.setattr("hf_d2v.hub.exporting.write_onnx", lambda model, _: lambda batch: model(**batch).logits + 0.1)
     with pytest.raises(hf_d2v.UserError, match="differs"):
         hf_d2v.export(tmp_path / "ours", tmp_path / "out", "onnx")
     assert not (tmp_path / "out").exists()

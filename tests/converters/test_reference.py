@@ -10,11 +10,21 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForCTC, AutoModelForPreTraining, AutoProcessor
 
 import hf_d2v
-from hf_d2v.hub.tensor_names import BEIT, FAIRSEQ, FAIRSEQ_WRAPPERS, translate
+from hf_d2v.converters.architectures import beit, fairseq_v1, fairseq_v2
+from hf_d2v.converters.fairseq_parts import PREFIX
+from hf_d2v.converters.tensor_names import translate
 from hf_d2v.models.teacher import ema_rate
 
 pytestmark = needs_shared
 WIDTH = 24
+TABLES = {
+    "v1_audio": fairseq_v1.AUDIO_TENSORS,
+    "v1_text": fairseq_v1.TEXT_TENSORS,
+    "v1_vision": beit.TENSORS,
+    "v2_audio": fairseq_v2.tensor_table(prenet_depth=1),
+    "v2_image": fairseq_v2.tensor_table(prenet_depth=1),
+    "v2_text": fairseq_v2.tensor_table(prenet_depth=0),
+}
 
 
 def converted(case, folder):
@@ -27,8 +37,7 @@ def close(got, expected, atol=1e-4):
 
 
 def our_name(name, case):
-    table, prenet = (BEIT if case == "v1_vision" else FAIRSEQ), int(case.startswith(("v2_audio", "v2_image")))
-    return translate(re.sub(f"^{FAIRSEQ_WRAPPERS}", "", name), table.items(), prenet)
+    return translate(re.sub(f"^{PREFIX}", "", name), TABLES[case.removesuffix("_ctc")])
 
 
 def check_gradients(model, expected, case, atol=1e-4):

@@ -10,8 +10,8 @@ from helpers import SHARED, needs_shared, small_model
 from safetensors.torch import load_file, save_file
 
 import hf_d2v
+from hf_d2v.converters.source import read_tensors
 from hf_d2v.hub.loading import open_model
-from hf_d2v.hub.stored import read_tensors
 from hf_d2v.models.positions import sinusoids
 
 pytestmark = needs_shared
