@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -52,3 +54,18 @@ def test_the_stock_baseline_computes_our_loss(family, fields):
     (example,) = examples(config, 1)
     batch = hf_d2v.D2VDataCollatorForPreTraining(config)([example, example | {"seed": 1}])
     torch.testing.assert_close(stock(batch), ours(**batch).loss)
+
+
+@pytest.mark.slow
+def test_the_gpu_benchmark_runs_at_toy_size():
+    command = [
+        sys.executable,
+        ROOT / "benchmarks/gpu.py",
+        "--check",
+        "speech-v2-tiny|ctc-tiny",
+        "--time",
+        "ctc|vision-v2",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    assert result.stdout.count("| passed |") == 2 and result.stdout.count("| stock |") == 2
