@@ -52,7 +52,7 @@ def _add_recipe_flags(command: argparse.ArgumentParser, name: str, task: str) ->
         group = command.add_argument_group(f"{title.lower()} options")
         for entry in entries:
             text = entry.description
-            if entry.value is not None:
+            if entry.value not in (None, "null"):
                 text += f" (in this recipe: {entry.value})"
             group.add_argument(f"--{entry.name}", metavar="VALUE", help=text.replace("%", "%%"))
 

@@ -30,7 +30,8 @@ def document_fields(config_class: ConfigClass) -> ConfigClass:
     for name, description in config_class.field_descriptions().items():
         own = fields[name]
         default = own.default if own.default_factory is dataclasses.MISSING else own.default_factory()
-        lines.append(f"    {name} (`{inspect.formatannotation(own.type)}`, *optional*, defaults to `{default!r}`):")
+        kind = inspect.formatannotation(own.type).replace("typing.", "")
+        lines.append(f"    {name} (`{kind}`, *optional*, defaults to `{default!r}`):")
         lines.append(textwrap.indent(textwrap.fill(description, 100, break_on_hyphens=False), " " * 8))
     config_class.__doc__ = "\n".join(lines)
     return config_class
@@ -75,11 +76,11 @@ class D2VConfig(PreTrainedConfig):
             Otherwise a learned token does, as in 1.0.
         mask_noise_std: The standard deviation of the noise that stands in for masked tokens.
         decoder_layers: Layers of the convolutional decoder of pretraining, which is 2-D over patches. 0 is none.
-        decoder_size: The channels of that decoder.
-        decoder_groups: The groups of that decoder's convolutions.
-        decoder_kernel: The kernel size of that decoder's convolutions.
-        decoder_residual: Whether that decoder has residual connections.
-        decoder_dropout: Dropout on that decoder's input.
+        decoder_size: The channels of the pretraining decoder.
+        decoder_groups: The groups of the pretraining decoder's convolutions.
+        decoder_kernel: The kernel size of the pretraining decoder's convolutions.
+        decoder_residual: Whether the pretraining decoder has residual connections.
+        decoder_dropout: Dropout on the pretraining decoder's input.
         projection_sizes: The hidden widths of the final projection of pretraining. With none, it is one linear layer.
         average_top_k_layers: The targets average this many of the teacher's top blocks, or all if there are fewer.
         target_feature: What the targets take from each block: `ffn` (before any layer scale), `attention`,

@@ -40,10 +40,10 @@ class D2VAudioConfig(D2VConfig):
         use_alibi: Whether attention has ALiBi's distance penalties, with a learned scale for each head.
         mask_time_prob: In fine-tuning, the share of frames to mask in spans. With patches or a `crnn`, the masks fall
             on the spectrogram.
-        mask_time_length: The length of those spans of frames.
+        mask_time_length: In fine-tuning, the length of a masked span of frames.
         mask_feature_prob: In fine-tuning, the share of channels to mask in spans. With patches or a `crnn`, the masks
             fall on the spectrogram.
-        mask_feature_length: The length of those spans of channels.
+        mask_feature_length: In fine-tuning, the length of a masked span of channels.
         vocab_size: The number of the CTC head's outputs. `hf-d2v finetune` sets it.
         pad_token_id: The id of CTC's blank. `hf-d2v finetune` sets it.
         pooling: How a classifier pools over time: `mean`, `attention`, `linear_softmax`, or the `cls` token.

@@ -13,7 +13,7 @@ class D2VAudioSeq2SeqConfig(D2VAudioConfig):
         speller_layers: The number of layers in the attention decoder's LSTM.
         speller_dropout: Dropout in the attention decoder.
         location_channels: The number of filters over the attention weights of the step before.
-        location_kernel_size: The kernel size of those filters.
+        location_kernel_size: The kernel size of the filters over the attention weights.
         ctc_weight: CTC's share of the loss, and of the score in beam search. 0 leaves the CTC head out.
         label_smoothing: The smoothing of the attention decoder's targets.
         beam_width: The default number of beams, which `--num_beams` replaces.

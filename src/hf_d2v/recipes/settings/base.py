@@ -166,7 +166,7 @@ class Settings(SettingsGroup):
     hub_model_id: str | None = Field(
         default=None, description="The repository to publish in. By default it has the output folder's name."
     )
-    hub_private_repo: bool = Field(default=True, description="Whether that repository is private.")
+    hub_private_repo: bool = Field(default=True, description="Whether the published repository is private.")
     hub_overwrite: bool = Field(default=False, description="Allows replacing a model that this folder did not push.")
 
     @classmethod

@@ -29,7 +29,9 @@ class Pretrain(Settings):
         default=False, description="Takes the masks, head and targets from `--model` too, and not only its encoder."
     )
     streaming: bool = Field(default=False, description="Reads the data as a stream of shards.")
-    shuffle_buffer: PositiveInt = Field(default=10_000, description="Examples of a stream shuffled at a time.")
+    shuffle_buffer: PositiveInt = Field(
+        default=10_000, description="How many examples of a stream are shuffled together."
+    )
     probe_data: str | None = Field(
         default=None,
         description="Labelled data on which a probe scores the encoder at each validation. "
@@ -37,14 +39,16 @@ class Pretrain(Settings):
     )
     probe_label_column: str | None = Field(default=None, description="The column of `probe_data` that has the labels.")
     collapse_check_after: NonNegativeInt = Field(
-        default=5000, description="After this step, a run stops if a standard deviation stays below its minimum."
+        default=5000, description="After this step, a run whose outputs stay collapsed is stopped."
     )
-    min_target_std: NonNegativeFloat = Field(default=0.1, description="That minimum for the teacher's targets.")
+    min_target_std: NonNegativeFloat = Field(
+        default=0.1, description="A lower standard deviation of the teacher's targets counts as collapse."
+    )
     min_prediction_std: NonNegativeFloat = Field(
-        default=0.01, description="That minimum for the student's predictions."
+        default=0.01, description="A lower standard deviation of the student's predictions counts as collapse."
     )
     min_between_clips_std: NonNegativeFloat = Field(
-        default=0.01, description="That minimum for the variation between examples."
+        default=0.01, description="A lower standard deviation between examples counts as collapse."
     )
 
     @classmethod
@@ -93,7 +97,7 @@ class Finetune(Settings):
         description="Whether the head of `--model` is trained further. "
         "By default, if it knows any of the letters or labels.",
     )
-    freeze_encoder: bool = Field(default=False, description="Freezes all of `--model`, and trains only the head.")
+    freeze_encoder: bool = Field(default=False, description="Freezes the whole encoder, and trains only the head.")
     freeze_feature_encoder: bool = Field(default=True, description="Freezes the audio convolutions of `--model`.")
     head_learning_rate: NonNegativeFloat | None = Field(
         default=None, description="The head's own peak rate. By default `learning_rate`."
