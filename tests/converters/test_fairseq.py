@@ -81,6 +81,7 @@ def test_a_teacher_of_the_main_blocks_alone(tmp_path):
         (lambda c: c["cfg"]["model"].update(_name="wav2vec2"), "not data2vec"),
         (lambda c: c.update(extra=fractions.Fraction(1, 2)), "fractions.Fraction"),
         (lambda c: c.pop("cfg"), "lacks 'cfg'"),
+        (lambda c: c.update(optimizer_history="none"), "optimizer_history is damaged"),
         (lambda c: c.pop("model"), "lacks 'model'"),
         (lambda c: c["cfg"].update(model=None), "older models"),
         (lambda c: c["cfg"]["model"].update(_name="data2vec_multi"), "lacks 'modalities'"),

@@ -105,6 +105,7 @@ def pushed(tmp_path_factory, beeps, tagger):
         yield hub, root
 
 
+@pytest.mark.slow
 def test_every_head_and_snippet_runs_without_the_package(pushed, tmp_path):
     hub, root = pushed
     result = python(hub, tmp_path / "home", "-c", LOAD, root / "cases.pt", tmp_path / "saved")
@@ -113,6 +114,7 @@ def test_every_head_and_snippet_runs_without_the_package(pushed, tmp_path):
     assert result.stdout.count("'score'") == 7 and "{'text':" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_repository_is_private_and_holds_only_the_model(pushed):
     hub, root = pushed
     assert (hub.private["me/run"], hub.private["me/scored"]) == (True, False)
@@ -123,6 +125,7 @@ def test_a_repository_is_private_and_holds_only_the_model(pushed):
             assert str(root.parent).encode() not in content and b"hf_not_a_real" not in content, (repo, name)
 
 
+@pytest.mark.slow
 def test_cards_carry_real_scores_and_their_base_model(pushed):
     hub, root = pushed
     scored, run = (metadata(hub.repos[repo]["README.md"].decode()) for repo in ("me/scored", "me/run"))
@@ -136,6 +139,7 @@ def test_cards_carry_real_scores_and_their_base_model(pushed):
     assert (run["base_model"], run["pipeline_tag"]) == ("me/scored", "audio-classification")
 
 
+@pytest.mark.slow
 def test_a_failed_download_is_not_taken_for_an_absent_file(pushed, tmp_path, monkeypatch):
     hub, _ = pushed
     monkeypatch.setattr(hub, "broken", {"README.md"})

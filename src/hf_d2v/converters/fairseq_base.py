@@ -105,6 +105,8 @@ class FairseqCheckpoint:
     @property
     def num_updates(self) -> int:
         history = self.content.get("optimizer_history") or [{}]
+        if not isinstance(history, list) or not isinstance(history[-1], dict):
+            raise UserError("its optimizer_history is damaged")
         return history[-1].get("num_updates", 0)
 
     def symbols(self) -> list[str]:
