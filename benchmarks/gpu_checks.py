@@ -17,7 +17,7 @@ import hf_d2v
 from hf_d2v import acceleration
 from hf_d2v.acceleration.compilation import compiled
 from hf_d2v.data.audio.synthetic import write_corpus
-from hf_d2v.data.inputs import inputs_for
+from hf_d2v.modalities import inputs_for
 from hf_d2v.models.registry import model_classes
 from hf_d2v.recipes import load_recipe
 

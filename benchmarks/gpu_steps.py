@@ -16,7 +16,7 @@ from training_rows import example, lengths, pretraining_flops
 import hf_d2v
 from hf_d2v.acceleration.compilation import compiled
 from hf_d2v.acceleration.devices import fast_bf16
-from hf_d2v.data.inputs import inputs_for
+from hf_d2v.modalities import inputs_for
 from hf_d2v.models.pretraining import TokenCounts
 
 HALF = torch.float16 if DEVICE.type == "cuda" and not fast_bf16(DEVICE) else torch.bfloat16

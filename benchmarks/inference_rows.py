@@ -18,8 +18,8 @@ from race import DEVICE, Row
 from stock import stock_config
 
 import hf_d2v
-from hf_d2v.data.inputs import inputs_for
 from hf_d2v.data.processors import train_tokenizer
+from hf_d2v.modalities import inputs_for
 
 RECOGNISER, ASR, RATE = "facebook/wav2vec2-base-960h", "automatic-speech-recognition", 16_000
 # A quarter of Base's width and a third of its depth, so that an hour of audio takes the peer under a minute.

@@ -18,7 +18,7 @@ from stock import stock_config, stock_pretraining
 
 import hf_d2v
 from hf_d2v.acceleration.devices import fast_bf16
-from hf_d2v.data.inputs import inputs_for
+from hf_d2v.modalities import inputs_for
 from hf_d2v.models.registry import model_classes
 
 BF16, SCALE = fast_bf16(DEVICE), 1 if DEVICE.type == "cpu" else 16  # a GPU gets that many times the rows

@@ -15,6 +15,7 @@ from hf_d2v.files import read_text
 from hf_d2v.inference.arguments import find_inputs, is_typed_text
 from hf_d2v.inference.subtitles import subtitles
 from hf_d2v.inference.transcript import lines_of
+from hf_d2v.modalities import MODALITIES
 
 from . import output
 
@@ -155,7 +156,7 @@ def _refuse_unused_by_predict(arguments: Namespace, predictor: Any, timed: bool)
         _refuse(arguments, ["threshold"], "is for a model that classifies or tags audio, with --timestamps")
     if timed and not arguments.json:
         _refuse(arguments, ["n_best"], "goes with word times only under --json")
-    if predictor.config.modality != "text":
+    if MODALITIES[predictor.config.modality].in_files:
         _refuse(arguments, _column_flags(arguments), "is for a model that takes text")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hf_d2v.metrics.classification import describe
+from hf_d2v.modalities import MODALITIES
 
 WEAKEST, SHOWN = 5, 100
 EVENT_COLUMNS = ("file", "start", "end", "label", "score")
@@ -32,7 +33,7 @@ def scores(values: dict[str, Any]) -> str:
 
 def scored_rows(values: dict[str, Any]) -> str:
     """What goes under every score: the text rules, and which rows it came from."""
-    noun = next(name for name in ("clips", "images", "texts") if name in values)
+    noun = next(f"{modality.noun}s" for modality in MODALITIES.values() if f"{modality.noun}s" in values)
     text = f"{values[noun]} {noun} scored, {values['skipped']} skipped"
     if "truncated" in values:
         text += f", {values['truncated']} cut to the model's length"
@@ -48,7 +49,7 @@ def scored_rows(values: dict[str, Any]) -> str:
 
 def findings(found: dict[str, Any]) -> str:
     """What `check_data` returned."""
-    noun = {"audio": "clips", "vision": "images", "text": "texts"}[found["modality"]]
+    noun = MODALITIES[found["modality"]].noun + "s"
     lines = [f"{found['usable']:,} usable {noun}" + (f", {found['hours']:,.2f} hours" if "hours" in found else "")]
     for name, values in found.items():
         title = name.replace("_", " ").capitalize()

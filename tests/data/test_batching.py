@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_d2v import load_corpus
-from hf_d2v.data.batching.examples import AudioExamples
 from hf_d2v.data.batching.plan import BUCKET_RATIO, BatchPlan
-from hf_d2v.data.inputs import inputs_for
+from hf_d2v.modalities import inputs_for
+from hf_d2v.modalities.audio.examples import AudioExamples
 from hf_d2v.recipes import load_recipe
 
 

@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_d2v import UserError, check_data, load_audio, load_corpus
-from hf_d2v.data.inputs import pad_audio
 from hf_d2v.data.processors import make_feature_extractor
+from hf_d2v.modalities.audio.inputs import pad_audio
 
 RATE = 16_000
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageEnhance
 import hf_d2v
 from hf_d2v.data.batching.mixing import Mixing
 from hf_d2v.data.images import augmentation
-from hf_d2v.data.inputs import inputs_for
+from hf_d2v.modalities import inputs_for
 
 CONFIG = hf_d2v.recipe_config("classify-image-tiny", num_labels=2)
 

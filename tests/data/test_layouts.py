@@ -18,9 +18,11 @@ import hf_d2v
 from hf_d2v import UserError, load_corpus
 from hf_d2v.data.columns import Columns
 from hf_d2v.data.corpus import Item, Packed
-from hf_d2v.data.indexing.index import make_corpus
 from hf_d2v.data.loading import list_rows
 from hf_d2v.data.text import packing
+from hf_d2v.modalities import MODALITIES
+from hf_d2v.modalities.audio.windows import equal_windows
+from hf_d2v.modalities.base import IndexOptions
 
 CLIPS = [("19-198-0000", 1, "NA"), ("19-198-0001", 2, "HELLO THERE"), ("26-495-0000", 3, "007")]
 
@@ -111,12 +113,14 @@ def test_webdataset_samples_may_differ(streaming, tmp_path):
                 archive.add(path, f"./{path.name}")
     name, listing = list_rows(tmp_path / "a.tar", "audio", streaming=streaming)
     chunks = listing.shards[0]() if streaming else [listing]
-    assert [item.speaker for x in chunks for item in make_corpus(name, x, "audio").items] == [""] * 35 + ["1.5"] * 5
+    assert [item.speaker for x in chunks for item in MODALITIES["audio"].index(name, x, IndexOptions()).items] == [
+        ""
+    ] * 35 + ["1.5"] * 5
 
 
 @given(st.floats(0.01, 4000), st.floats(1, 30), st.none() | st.floats(0, 100))
 def test_windows_cover_a_recording_once(size, seconds, start):
-    windows = Item(0, "a", size, start=start).windows(seconds)
+    windows = equal_windows(Item(0, "a", size, start=start), seconds)
     ends = [(window.start or 0) + window.size for window in windows]
     assert [window.start or 0 for window in windows] == pytest.approx([start or 0, *ends[:-1]])
     assert ends[-1] == pytest.approx((start or 0) + size) and len({window.name for window in windows}) == len(windows)

@@ -12,11 +12,11 @@ from helpers import examples, small_model
 from mock_hub import MockHub
 
 import hf_d2v
-from hf_d2v.data.inputs import inputs_for
 from hf_d2v.data.labels.label_set import LabelSet
 from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
 from hf_d2v.hub.card import CardFacts, save_with_card
 from hf_d2v.hub.evaluation import Evaluation
+from hf_d2v.modalities import inputs_for
 
 HEADS = [
     *(("speech-v1-base", head) for head in ("encoder", "pretraining", "ctc", "seq2seq")),

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import hf_d2v
 from hf_d2v.data.processors import train_tokenizer, vocabulary_fields
-from hf_d2v.inference import windows
 from hf_d2v.inference.batching import in_batches
+from hf_d2v.modalities.audio import windows
 from hf_d2v.models.pooling import window_starts
 
 

@@ -21,10 +21,10 @@ def test_trainer_gives_the_loops_losses(task, recipes, speech, pictures, tmp_pat
     }[task]
     seen = {}
 
-    def set_up(loop, model, run, task, real=Loop.__init__):
+    def set_up(loop, model, run, task, schedule, real=Loop.__init__):
         seen["model"], seen["task"] = type(model)(model.config), task
         seen["model"].load_state_dict(model.state_dict())
-        real(loop, model, run, task)
+        real(loop, model, run, task, schedule)
 
     monkeypatch.setattr(Loop, "__init__", set_up)
     constant_rate = {"warmup_steps": 0, "final_lr_ratio": 1, "bf16": False}

@@ -8,12 +8,6 @@ from typing import Any
 from ..errors import MissingColumn, UserError
 from .segments.time_headers import TIME_NAMES, find_time_column
 
-ROLES = {"audio": "audio", "vision": "image", "text": "text"}  # the column that holds each modality's input
-OPTIONAL_ROLES = {
-    "audio": ["text", "speaker", "start", "end", "duration", "file_offset", "channel"],
-    "vision": [],
-    "text": ["text_pair"],
-}
 _FILE = ["path", "file_name", "filename", "file"]
 USUAL_NAMES = {
     "audio": ["audio", *_FILE, "audio_path", "audio_filepath", "wav", "wav_filename", "fname", "begin_file"],
@@ -53,6 +47,10 @@ class Columns:
         """From settings or arguments with names such as `text_column`."""
         return cls(**{role.name: getattr(flags, f"{role.name}_column", None) for role in fields(cls)})
 
+    def name_for(self, role: str) -> str | None:
+        """The user's name for the column of that role, if they gave one."""
+        return vars(self).get(role)
+
     def known_names(self) -> set[str]:
         """The names by which a table's header can be told from a title above it."""
         lists = (*USUAL_NAMES.values(), *TIME_NAMES.values(), *PAIRS, astuple(self))
@@ -72,8 +70,8 @@ class Columns:
             header = find_time_column(role, names)
             usual[role] = [header] if header else []
         for role in (*required, *optional):
-            wanted = getattr(self, role, None)
-            for candidate in [wanted] if wanted else usual[role]:
+            wanted = self.name_for(role)
+            for candidate in [wanted] if wanted else usual.get(role, [role]):
                 if matches := [name for name in names if plain(name) == plain(candidate)]:
                     if len(matches) > 1:
                         raise UserError(f"more than one column is called {candidate}; rename all but the {role} column")

@@ -5,7 +5,6 @@ import logging
 import pickle
 import zlib
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, compress
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from ..errors import UserError
 from .cells import Segment
+from .skips import Skip, SkipLimit
 from .splits.holdout import choose_held_out
 
 logger = logging.getLogger(__name__)
@@ -32,19 +31,6 @@ class Item(NamedTuple):
     channel: int | None = None  # counted from 0; None for a mix of all
     checksum: int = 0  # 64 bits, of its whole recording, image or text; 0 if unknown
     seekable: bool | None = None  # whether a span of its recording can be found by timestamps
-
-    def windows(self, seconds: float) -> list["Item"]:
-        """Equal parts of about that length, so that a long recording weighs by its length."""
-        if (count := int(self.size / seconds + 0.5)) < 2:
-            return [self]
-        size = self.size / count
-        starts = ((self.start or 0) + i * size for i in range(count))
-        return [self._replace(name=f"{self.name}, from {start:.1f} s", size=size, start=start) for start in starts]
-
-
-class Skip(NamedTuple):
-    name: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -85,6 +71,9 @@ class Corpus:
     content: str = ""  # a checksum of the inputs, where the items do not tell them apart
     firsts: Sequence[int] = (0,)  # the first row of each source that it was joined from
     split: str | None = None  # the split of the source that the rows came from
+    recurs_by_chance: bool = False  # whether separate sets may share a few items, as they do short texts
+    has_checksums: bool = True  # on its items. Rows of packed text have only `content`
+    trained_on: int = 0  # validation items that are also training items, which only release 0.3 allowed
 
     @classmethod
     def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
@@ -104,7 +93,17 @@ class Corpus:
         source, content = " and ".join(part.source for part in parts), "".join(part.content for part in parts)
         splits = {part.split for part in parts}
         split = splits.pop() if len(splits) == 1 else None
-        return cls(source, inputs, items, skipped, parts[0].noun, classes, content, firsts, split)
+        return replace(
+            parts[0],
+            source=source,
+            inputs=inputs,
+            items=items,
+            skipped=skipped,
+            classes=classes,
+            content=content,
+            firsts=firsts,
+            split=split,
+        )
 
     def packed(self) -> "Corpus":
         """For a large corpus that loader workers will read."""
@@ -132,27 +131,16 @@ class Corpus:
     def account(self, max_fraction: float) -> "Corpus":
         """Says what was skipped and why, or refuses the data if that is too much of it."""
         if self.skipped:
-            logger.warning(self.check_skips(self.skipped, len(self) + len(self.skipped), max_fraction))
+            logger.warning(self.skip_limit(max_fraction).check(self.skipped, len(self) + len(self.skipped)))
         return self
 
-    def check_skips(self, skipped: Sequence[Skip], total: int, max_fraction: float) -> str:
-        """One line about the skipped items, raised as an error if they are too many."""
-        examples = {skip.reason: skip.name for skip in reversed(skipped)}
-        counts = Counter(skip.reason for skip in skipped).most_common()
-        causes = "; ".join(f"{reason} ({f'{n}, such as ' * (n > 1)}{examples[reason]})" for reason, n in counts)
-        if len(skipped) >= total:
-            raise UserError(f"no {self.noun} of {self.source} can be used: {causes}")
-        share = f"{len(skipped)} of {total} {self.noun}s of {self.source}"
-        if len(skipped) > max_fraction * total:
-            raise UserError(
-                f"{share} cannot be used: {causes}. Mend them, or raise --max_skipped_fraction from {max_fraction}"
-            )
-        return f"Skipping {share}: {causes}"
+    def skip_limit(self, max_fraction: float) -> SkipLimit:
+        return SkipLimit(max_fraction, self.source, self.noun)
 
     def spread(self, count: int) -> "Corpus":
         """At most `count` items, from all over the list."""
-        places = np.arange(min(count, len(self))) * max(count, len(self)) // count
-        return replace(self, items=[self.items[i] for i in places.tolist()], skipped=[])
+        indices = np.arange(min(count, len(self))) * max(count, len(self)) // count
+        return replace(self, items=[self.items[i] for i in indices.tolist()], skipped=[])
 
     def hold_out(self, fraction: float, seed: int) -> tuple["Corpus", "Corpus"]:
         """Splits the items into a training part and a validation part of about that fraction.
@@ -177,7 +165,7 @@ class Corpus:
 
     def content_checksum(self) -> str:
         """Changes with the items' samples, pixels or texts, their channels or their order, wherever the files are."""
-        digest = xxhash.xxh3_64(self.content.encode() if self.noun == "row" else b"")  # packed text has only that
+        digest = xxhash.xxh3_64(b"" if self.has_checksums else self.content.encode())
         digest.update(np.array([item.checksum for item in self.items], "<u8").tobytes())
         digest.update(np.array([-1 if item.channel is None else item.channel for item in self.items], "<i2").tobytes())
         return f"checksum {digest.hexdigest()}"

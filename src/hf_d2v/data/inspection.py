@@ -6,35 +6,23 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-import xxhash
 from tqdm.auto import tqdm
 
 from ..errors import BadInput, MissingColumn, UserError
-from .audio.waveforms import measure_audio, stream_audio
-from .cells import Measurement, file_name
-from .columns import ROLES, Columns
-from .corpus import Corpus, Item, Skip
-from .images.decoding import load_image
-from .indexing.index import make_corpus
+from ..modalities import MODALITIES
+from ..modalities.base import Examined, IndexOptions, Modality
+from .cells import file_name
+from .columns import Columns
+from .corpus import Corpus, Item
 from .labels.cells import infer_problem, read_labels
-from .loading import list_rows, suffixes
+from .loading import list_rows
+from .skips import Skip
 from .splits import selection
 from .text.text_rules import TextRules
 
 CHUNK = 1024
-SIZE_NAMES = {"audio": "seconds", "vision": "shorter_side", "text": "characters_a_text"}
-
-
-class Examined(NamedTuple):
-    """An item that could be decoded."""
-
-    item: Item
-    size: float  # in the unit of `SIZE_NAMES`
-    checksum: int  # of what it decodes to
-    stored: Measurement = Measurement(0)  # of its recording
 
 
 def check_data(source: Any, modality: str | None = None, channel: int | None = None, **options: Any) -> dict[str, Any]:
@@ -54,8 +42,9 @@ def check_data(source: Any, modality: str | None = None, channel: int | None = N
         modality = modality or _modality(source, options)
         options |= _needs(source, modality, options)
     name, listing = list_rows(source, modality, **options)
-    transcribed = modality == "audio" and any(listing.cells.get("text", ()))
-    corpus = make_corpus(name, listing, modality, transcribed, channel)
+    kind = MODALITIES[modality]
+    transcribed = kind.is_spoken and any(listing.cells.get("text", ()))
+    corpus = kind.index(name, listing, IndexOptions(transcribed, channel))
     found: dict[str, Any] = {"modality": modality}
     if corpus.split:
         found["split"] = corpus.split
@@ -65,10 +54,10 @@ def check_data(source: Any, modality: str | None = None, channel: int | None = N
         if found["task"] != "regression":
             found["labels"] = _counts(name for item in corpus.items for name in item.label)
 
-    results = list(_examine_all(corpus))
+    results = list(_examine_all(corpus, kind))
     usable = [result for result in results if isinstance(result, Examined)]
     skipped = corpus.skipped + [result for result in results if isinstance(result, Skip)]
-    found |= _describe(corpus, usable, modality)
+    found |= _describe(corpus, usable, kind)
     names_by_content = defaultdict(list)
     for result in usable:
         names_by_content[result.checksum].append(result.item.name)
@@ -77,18 +66,9 @@ def check_data(source: Any, modality: str | None = None, channel: int | None = N
     return found
 
 
-def _describe(corpus: Corpus, usable: list[Examined], modality: str) -> dict[str, Any]:
-    sizes, items = [result.size for result in usable], [result.item for result in usable]
-    found: dict[str, Any] = {"usable": len(usable)}
-    if modality == "audio":
-        found["hours"] = sum(sizes) / 3600
-    if sizes:
-        found[SIZE_NAMES[modality]] = {"min": min(sizes), "median": float(np.median(sizes)), "max": max(sizes)}
-    if modality == "audio":
-        found["sampling_rates"] = _counts(result.stored.rate for result in usable)
-        found["channels"] = _counts(result.stored.channels for result in usable)
-        found["speakers"] = len({item.speaker for item in items} - {""})
-    texts = (" ".join(_texts(corpus, item)) if modality == "text" else item.text for item in items)
+def _describe(corpus: Corpus, usable: list[Examined], modality: Modality) -> dict[str, Any]:
+    found = {"usable": len(usable)} | modality.describe(usable)
+    texts = (modality.text_of(corpus, result.item) for result in usable)
     characters = _counts(character for text in map(TextRules(), texts) for character in text)
     if characters:
         found["characters"] = characters
@@ -102,35 +82,39 @@ def _counts(values: Iterable[Hashable]) -> dict[Any, int]:
 def _modality(source: Any, options: dict[str, Any]) -> str:
     """Files by their suffixes, since a column of paths may hold either kind; text if there are none."""
     errors, columns = [], options.get("columns") or Columns()
-    if columns.audio or columns.image:
-        return "audio" if columns.audio else "vision"
-    for modality, role in ROLES.items():
+    for name, modality in MODALITIES.items():
+        if modality.in_files and columns.name_for(modality.role):
+            return name
+    modalities = list(MODALITIES.values())
+    for position, (name, modality) in enumerate(MODALITIES.items()):
         try:
-            cells = list_rows(source, modality, **options)[1].cells[role]
+            cells = list_rows(source, name, **options)[1].cells[modality.role]
         except UserError as error:
             errors.append(error)
             continue
-        kinds = {os.path.splitext(file_name(cells[row]))[1].lower() for row in range(min(len(cells), 100))}
-        if modality != "audio" or not kinds & suffixes("vision") or kinds & suffixes("audio"):
-            return modality
+        suffixes = {os.path.splitext(file_name(cells[row]))[1].lower() for row in range(min(len(cells), 100))}
+        suits_another = any(other.in_files and suffixes & other.suffixes for other in modalities[position + 1 :])
+        if suffixes & modality.suffixes or not suits_another:
+            return name
     raise errors[0]
 
 
 def _needs(source: Any, modality: str, options: dict[str, Any]) -> dict[str, Any]:
     """The options of `list_rows` that give the transcripts and labels, where the source has them."""
     columns, needs = options.get("columns") or Columns(), {}
-    roles = {"transcribed": "text", "labelled": "label"} if modality == "audio" else {"labelled": "label"}
+    kind = MODALITIES[modality]
+    roles = {"transcribed": "text", "labelled": "label"} if kind.is_spoken else {"labelled": "label"}
     for need, role in roles.items():
         trial: dict[str, Any] = options | {need: True}
         try:
             cells = list_rows(source, modality, **trial)[1].cells[role]
         except MissingColumn:
-            if getattr(columns, role):
+            if columns.name_for(role):
                 raise
             continue
         filled = [cell not in (None, "") for cell in cells]
         # A folder of texts is in classes only if all of them are.
-        needs[need] = all(filled) if modality == "text" and os.path.isdir(str(source)) else any(filled)
+        needs[need] = all(filled) if not kind.in_files and os.path.isdir(str(source)) else any(filled)
     return needs
 
 
@@ -145,37 +129,15 @@ def _quietly() -> Iterator[None]:
         logger.disabled = was_disabled
 
 
-def _texts(corpus: Corpus, item: Item) -> tuple[str, ...]:
-    cell = corpus.input(item)
-    return (cell,) if isinstance(cell, str) else cell
-
-
-def _examine_all(corpus: Corpus) -> Iterator[Examined | Skip]:
-    recordings: dict[int, Measurement] = {}  # by checksum, since a long recording may have thousands of rows
+def _examine_all(corpus: Corpus, modality: Modality) -> Iterator[Examined | Skip]:
+    examiner = modality.examiner(corpus)
 
     def examine(item: Item) -> Examined | Skip:
         try:
-            if corpus.noun == "text":
-                return Examined(item, sum(map(len, _texts(corpus, item))), item.checksum)
-            if corpus.noun == "image":
-                image = load_image(corpus.input(item))
-                return Examined(item, min(image.size), xxhash.xxh3_64_intdigest(image.tobytes(), seed=image.width))
-            if item.checksum not in recordings:
-                recordings[item.checksum] = measure_audio(corpus.inputs[item.row])
-            return _examine_clip(item, corpus.input(item), recordings[item.checksum])
+            return examiner(item)
         except BadInput as error:
             return Skip(item.name, error.reason)
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         for first in tqdm(range(0, len(corpus), CHUNK), "Decoding", delay=2, leave=False, disable=None):
             yield from threads.map(examine, corpus.items[first : first + CHUNK])
-
-
-def _examine_clip(item: Item, clip: Any, stored: Measurement) -> Examined:
-    digest, extremes = xxhash.xxh3_64(), set()
-    for block in filter(len, stream_audio(clip, stored.rate)):
-        digest.update(block.tobytes())
-        extremes |= {block.min(), block.max()}
-    if len(extremes) < 2:
-        raise BadInput("digital silence")
-    return Examined(item, item.size, digest.intdigest(), stored)

@@ -4,24 +4,14 @@ import os
 from typing import Any
 
 from ..errors import UserError
-from .audio import waveforms
-from .columns import OPTIONAL_ROLES, ROLES, Columns
+from ..modalities import MODALITIES
+from ..modalities.base import IndexOptions
+from .columns import Columns
 from .corpus import Corpus
-from .indexing.index import make_corpus
 from .readers.listing import Listing
 from .readers.sources import Reader
 from .splits.selection import Split
 from .splits.split_names import kind_of
-
-PLURALS = {"audio": "recordings", "vision": "images", "text": "text"}
-
-
-def suffixes(modality: str) -> set[str]:
-    if modality == "vision":
-        from .images.decoding import SUFFIXES
-
-        return SUFFIXES
-    return waveforms.SUFFIXES if modality == "audio" else {".txt"}
 
 
 def list_rows(
@@ -44,17 +34,20 @@ def list_rows(
     `split` ("all" for every row), or else the one of the kind `default_split`: "train", "validation" or "test".
     A lone validation split stands in for a test split and the reverse; "any" takes a lone split of any kind.
     """
-    required = [ROLES[modality]]
+    kind = MODALITIES[modality]
+    required = [kind.role]
     if transcribed:
         required.append("text")
     if labelled:
         required.append("label")
     reader = Reader(
         required,
-        OPTIONAL_ROLES[modality],
-        suffixes(modality),
+        kind.optional_roles,
+        kind.suffixes,
         Split(split, default_split),
         columns or Columns(),
+        in_files=kind.in_files,
+        is_spoken=kind.is_spoken,
         dataset_config=dataset_config,
         dataset_revision=dataset_revision,
         data_dir=data_dir,
@@ -65,7 +58,7 @@ def list_rows(
     if not len(listing.cells[required[0]]):
         if listing.skipped:
             raise UserError("nothing in {} can be read, such as {}: {}".format(name, *listing.skipped[0]))
-        raise UserError(f"{name} holds no {PLURALS[modality]}")
+        raise UserError(f"{name} holds no {kind.plural}")
     return name, listing
 
 
@@ -81,4 +74,5 @@ def validation_split(source: Any) -> str | None:
 
 def load_corpus(source: Any, *, modality: str = "audio", channel: int | None = None, **options: Any) -> Corpus:
     """Lists the examples of `source` and measures its recordings. `options` are those of `list_rows`."""
-    return make_corpus(*list_rows(source, modality, **options), modality, options.get("transcribed", False), channel)
+    name, listing = list_rows(source, modality, **options)
+    return MODALITIES[modality].index(name, listing, IndexOptions(options.get("transcribed", False), channel))

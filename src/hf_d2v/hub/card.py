@@ -11,16 +11,12 @@ from huggingface_hub import ModelCard, ModelCardData
 
 from ..data.labels.label_set import LabelSet
 from ..data.text.text_rules import TextRules
+from ..modalities import MODALITIES
 from ..models.classification import MULTI
 from ..models.registry import RECOGNISERS, head_of
 from .evaluation import Evaluation
 
 PLACEHOLDER = 'repository = "MODEL"  # this folder or repository'
-TASKS = {
-    **{head: {"audio": "automatic-speech-recognition"} for head in RECOGNISERS},
-    "classifier": {"audio": "audio-classification", "vision": "image-classification", "text": "text-classification"},
-    "encoder": {"audio": "feature-extraction", "vision": "image-feature-extraction", "text": "feature-extraction"},
-}
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,11 @@ class CardFacts:
 
 
 def task_of(config: Any) -> str:
-    return TASKS.get(head_of(config), TASKS["encoder"])[config.modality]
+    """The Hub's name for the pipeline that runs a saved model."""
+    head, modality = head_of(config), MODALITIES[config.modality]
+    if head in RECOGNISERS:
+        return "automatic-speech-recognition"
+    return modality.classifier_tag if head == "classifier" else modality.encoder_tag
 
 
 def citations(credit: dict[str, Any]) -> str:

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from ..converters.processors import fallback_tokenizer, named_tokenizer
-from ..data.inputs import inputs_for
 from ..files import new_folder, require_unused
+from ..modalities import inputs_for
 from .card import CardFacts, save_with_card
 from .language_model_files import language_model_files
 from .loading import open_model

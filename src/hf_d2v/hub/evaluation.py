@@ -9,6 +9,7 @@ from huggingface_hub import EvalResult
 
 from ..data.corpus import Corpus
 from ..metrics.classification import TITLES, describe
+from ..modalities import MODALITIES
 from .stored import is_repo_name
 
 OWN_DATA = "the author's own data"
@@ -68,7 +69,7 @@ class Evaluation:
         cls, result: dict[str, Any], dataset_config: str | None = None, dataset_revision: str | None = None
     ) -> Self:
         """What `Predictor.evaluate` returned."""
-        noun = next(noun for noun in ("clip", "image", "text") if f"{noun}s" in result)
+        noun = next(modality.noun for modality in MODALITIES.values() if f"{modality.noun}s" in result)
         return cls(
             result,
             dataset=hub_dataset(result.get("data")),

@@ -8,10 +8,10 @@ from huggingface_hub import ModelCard, ModelCardData
 from transformers import PreTrainedModel
 
 from ..converters.exporting import Exported, example_batch, main_output, obstacles, write_onnx, write_transformers
-from ..data.inputs import inputs_for
 from ..data.text.vocabulary import stock_processor
 from ..errors import UserError
 from ..files import new_folder, require_unused
+from ..modalities import inputs_for
 from ..models.registry import model_classes
 from .card import carry_licence, citations, language_fields
 from .loading import open_model

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..data.columns import Columns
-from ..data.loading import PLURALS, load_corpus, suffixes
+from ..data.loading import load_corpus
 from ..data.readers import manifests
 from ..data.readers.paths import find_files, suffix_of
 from ..data.splits.selection import ALL
 from ..errors import BadInput, UserError
 from ..files import read_text
+from ..modalities import MODALITIES, Modality
 
 logger = logging.getLogger(__name__)
 Origin = dict[str, str]
@@ -56,23 +57,24 @@ def find_inputs(
 
     `on_error` is told of each file or folder that cannot be read while others can.
     """
+    kind = MODALITIES[modality]
     found: list[tuple[Origin, Any]] = []
     errors: list[str] = []
     for word in words:
         if not os.path.exists(word):
-            if modality == "text" and not _looks_like_path(word):
+            if not kind.in_files and not _looks_like_path(word):
                 found.append(({"input": word}, word))
             else:
-                errors.append(_MISSING_TEXT.format(word) if modality == "text" else f"{word} does not exist")
+                errors.append(f"{word} does not exist" if kind.in_files else _MISSING_TEXT.format(word))
             continue
         is_folder = os.path.isdir(word)
-        files = _files_in(word, modality, errors.append) if is_folder else [str(Path(word))]
-        if modality != "text":
+        files = _files_in(word, kind, errors.append) if is_folder else [str(Path(word))]
+        if kind.in_files:
             found += [({"file": file}, file) for file in files]
             continue
         for file in files:
             try:
-                found += _texts(file, columns, is_folder)
+                found += _texts(file, modality, columns, is_folder)
             except (UserError, OSError) as error:
                 errors.append(str(error))
     if not found:
@@ -82,17 +84,17 @@ def find_inputs(
     return [origin for origin, _ in found], [source for _, source in found]
 
 
-def _files_in(folder: str, modality: str, on_error: OnError) -> list[str]:
-    wanted = {".parquet", *manifests.SUFFIXES} if modality == "text" else suffixes(modality)
+def _files_in(folder: str, modality: Modality, on_error: OnError) -> list[str]:
+    wanted = modality.suffixes if modality.in_files else {".parquet", *manifests.SUFFIXES}
     files, unreadable = find_files(Path(folder), wanted)
     for name, reason in unreadable:
         on_error(f"{name}: {reason}")
     if not files and not unreadable:
-        raise UserError(f"{folder} holds no {PLURALS[modality]}")
+        raise UserError(f"{folder} holds no {modality.plural}")
     return files
 
 
-def _texts(file: str, columns: Columns, is_in_folder: bool) -> Iterator[tuple[Origin, Any]]:
+def _texts(file: str, modality: str, columns: Columns, is_in_folder: bool) -> Iterator[tuple[Origin, Any]]:
     """In a folder, a `.txt` file is one document, as in training. Any other file has a text in each row or line."""
     if is_in_folder and suffix_of(file) == ".txt":
         text = read_text(file)
@@ -100,6 +102,6 @@ def _texts(file: str, columns: Columns, is_in_folder: bool) -> Iterator[tuple[Or
             raise BadInput(f"{file}: no text")
         yield {"file": file}, text
         return
-    corpus = load_corpus(file, modality="text", columns=columns, split=ALL).account(1)
+    corpus = load_corpus(file, modality=modality, columns=columns, split=ALL).account(1)
     for item in corpus.items:
         yield {"file": file, "row": item.name}, corpus.input(item)

@@ -5,22 +5,17 @@ from typing import Any
 
 import numpy as np
 
-BATCH_SECONDS, BATCH_PATCHES, BATCH_TOKENS = 60, 2048, 2048
+from ..data.inputs import Inputs
+
 READ_AHEAD = 10  # batches, among which to find arrays of like length
 MAX_OUTPUTS = 2**26  # log-probabilities that wait to be decoded
 Piece = tuple[Any, np.ndarray | None]  # a note that comes back with the output, and the array if there is one
 Network = Callable[[list[np.ndarray]], Sequence[Any]]
 
 
-def numbers_in_batch(config: Any) -> int:
-    if config.modality == "vision":
-        return BATCH_PATCHES * config.num_channels * config.patch_size**2
-    return BATCH_SECONDS * config.sampling_rate if config.modality == "audio" else BATCH_TOKENS
-
-
-def batches_ahead(config: Any) -> int:
+def batches_ahead(inputs: Inputs) -> int:
     """How many batches a recogniser may run before their outputs are used. A large alphabet makes those large."""
-    outputs_of_batch = config.vocab_size * numbers_in_batch(config) // config.inputs_to_logits_ratio
+    outputs_of_batch = inputs.config.vocab_size * inputs.numbers_in_batch // inputs.config.inputs_to_logits_ratio
     return max(1, min(READ_AHEAD, MAX_OUTPUTS // outputs_of_batch))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .windows import Window, counted_frames
+from ..modalities.audio.windows import Window, counted_frames
 
 
 class Events:

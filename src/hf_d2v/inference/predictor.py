@@ -8,11 +8,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ..data.cells import Segment
 from ..data.corpus import Corpus
+from ..data.inputs import Outputs
 from ..data.labels.cells import read_labels
 from ..data.labels.label_set import LabelSet
 from ..data.loading import load_corpus
@@ -20,11 +19,11 @@ from ..data.text.casing import Case
 from ..data.text.vocabulary import Alphabet
 from ..errors import UserError
 from ..hub.loading import open_model
+from ..modalities.audio.windows import Window
 from ..models.classification import MULTI, REGRESSION, SINGLE
-from ..models.pooling import pool_windows
 from .events import Events
 from .language_model import LanguageModel
-from .runner import OnError, Outputs, Runner
+from .runner import OnError, Runner
 from .scoring import describe_rows, score_labels, score_texts
 from .scoring_rules import ScoringRules
 from .sources import as_many
@@ -96,14 +95,14 @@ class Predictor(Runner):
         mean token as `embedding`. A result has `truncated` if a text was too long. `channel` picks one of each
         recording, counted from 0.
         """
-        is_tagger = self.head == "classifier" and self.config.modality == "audio" and self.labels.problem != REGRESSION
+        is_tagger = self.head == "classifier" and self.inputs.has_timestamps and self.labels.problem != REGRESSION
         if timestamps and not (is_tagger or self.recognises):
             raise UserError(
                 f"timestamps are for models that transcribe, classify or tag audio, and {self.name} does not"
             )
         if min(top_k, n_best) < 1 or not 0 <= threshold <= 1 or (n_best > 1 and self.head != "ctc"):
             raise UserError("top_k and n_best, which is for CTC, must be at least 1, and threshold from 0 to 1")
-        sources = self._on_channel(as_many(sources, self.config.modality), channel)
+        sources = self._on_channel(as_many(sources, self.inputs.array_axes), channel)
         if self.recognises:
             return self.each(sources, partial(self._transcribe, n_best=n_best, timestamps=timestamps), on_error)
         classify = partial(self._classify, top_k=top_k, threshold=threshold if timestamps else None)
@@ -123,38 +122,18 @@ class Predictor(Runner):
         return words
 
     def _on_channel(self, sources: Iterable[Any], channel: int | None) -> Iterable[Any]:
-        if channel is None:
-            return sources
-        if self.config.modality != "audio" or channel < 0:
-            raise UserError("--channel is for models that take audio, and counts from 0")
-        return (Segment(source, channel=channel) for source in sources)
+        return sources if channel is None else self.inputs.on_channel(sources, channel)
 
     def _transcribe(self, outputs: Outputs, **options: Any) -> dict[str, Any]:
         return self.transcriber(self.log_probs(outputs), **options)
 
     def _embed(self, outputs: Outputs) -> dict[str, Any]:
-        if self.config.modality != "audio":
-            ((cut, (vector,)),) = outputs
-            return {"embedding": vector.tolist()} | ({"truncated": True} if cut else {})
-        sums, counts = zip(*((frames.sum(0), len(frames)) for frames in self.frames(outputs)), strict=True)
-        return {"embedding": (torch.stack(sums).sum(0) / max(1, sum(counts))).tolist()}
-
-    def _logits(self, outputs: Outputs, events: Events | None = None) -> tuple[Tensor, bool]:
-        """Those of the whole source, and whether it was cut."""
-        if self.config.modality != "audio":
-            ((cut, (logits, _)),) = outputs
-            return logits, cut
-        rows, ends = [], []
-        for window, (logits, frame_logits) in outputs:
-            rows.append(logits)
-            ends.append(window.end)
-            if events:
-                events.add(window, self._scores(frame_logits).numpy())
-        return pool_windows(self.config, torch.stack(rows), ends), False
+        embedding, truncated = self.inputs.join_features(outputs)
+        return {"embedding": embedding.tolist()} | ({"truncated": True} if truncated else {})
 
     def _answer(self, outputs: Outputs) -> tuple[Tensor, bool]:
-        """As much of `_logits` as the scores need. Of many classes, that is only the best."""
-        logits, cut = self._logits(outputs)
+        """As much of the logits as the scores need (of many classes, only the best), and whether the input was cut."""
+        logits, cut = self.inputs.join_logits(outputs)
         return logits.argmax() if self.labels.problem == SINGLE else logits, cut
 
     def _scores(self, logits: Tensor) -> Tensor:
@@ -163,7 +142,12 @@ class Predictor(Runner):
 
     def _classify(self, outputs: Outputs, top_k: int, threshold: float | None) -> dict[str, Any]:
         events = None if threshold is None else Events(self.config, threshold)
-        logits, cut = self._logits(outputs, events)
+
+        def find_events(window: Window, frame_logits: Tensor) -> None:
+            if events:
+                events.add(window, self._scores(frame_logits).numpy())
+
+        logits, cut = self.inputs.join_logits(outputs, find_events)
         scores, names = self._scores(logits).tolist(), self.labels.names
         order = range(len(names)) if self.labels.problem == REGRESSION else logits.argsort(descending=True)[:top_k]
         result: dict[str, Any] = {"labels": [{"label": names[i], "score": scores[i]} for i in order]}

@@ -8,23 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..data.audio.waveforms import stream_audio
-from ..data.cells import explained
-from ..data.corpus import Corpus, Skip
-from ..data.inputs import inputs_for
+from ..data.corpus import Corpus
+from ..data.inputs import Outputs
+from ..data.skips import Skip
 from ..errors import BadInput, UserError
 from ..hub.saved import SavedModel
+from ..modalities import inputs_for
+from ..modalities.audio.windows import join_frames
 from ..models.registry import RECOGNISERS, model_classes
-from . import windows
-from .batching import READ_AHEAD, Piece, batches_ahead, in_batches, numbers_in_batch
-from .features import features
-from .sources import require_one, require_text
+from .batching import READ_AHEAD, Piece, batches_ahead, in_batches
+from .sources import require_one
 
 OnError = Callable[[int, BadInput], None]
-Outputs = Iterator[tuple[Any, Any]]  # of one source: each piece's window, or whether its text was cut, and its output
 
 
 class Runner:
@@ -34,10 +31,9 @@ class Runner:
         self.name, self.config, self.num_beams = name, saved.config, num_beams
         self.head = "encoder" if saved.head == "pretraining" else saved.head
         self.recognises = self.head in RECOGNISERS
-        if (self.config.modality == "text" or self.recognises) and saved.processor is None:
-            raise UserError(f"{name} has no tokenizer; save the one it was trained with there too")
-        self.reads_pairs = self.head == "classifier" and self.config.modality == "text" and self.config.reads_pairs
         self.inputs = inputs_for(self.config, saved.processor)
+        if (self.inputs.needs_processor or self.recognises) and saved.processor is None:
+            raise UserError(f"{name} has no tokenizer; save the one it was trained with there too")
 
     def _load(self, saved: SavedModel) -> None:
         """The slow part, for when the options have been checked."""
@@ -60,8 +56,8 @@ class Runner:
                     raise note
                 yield note, output
 
-        read_ahead = batches_ahead(self.config) if self.recognises else READ_AHEAD
-        stream = in_batches(self._forward, pieces(), numbers_in_batch(self.config), read_ahead)
+        read_ahead = batches_ahead(self.inputs) if self.recognises else READ_AHEAD
+        stream = in_batches(self._forward, pieces(), self.inputs.numbers_in_batch, read_ahead)
         for position, outputs in groupby(stream, lambda output: output[0][0]):
             try:
                 result = combine(checked(outputs))
@@ -87,27 +83,8 @@ class Runner:
         return read.account(max_skipped_fraction), list(found.values())
 
     def _cut(self, source: Any) -> Iterator[Piece]:
-        config = self.config
-        require_one(source, self.reads_pairs)
-        if config.modality == "vision":
-            yield False, self.inputs.load(source)
-        elif config.modality == "text":
-            require_text(source)
-            if self.head == "classifier" and config.reads_pairs == isinstance(source, str):
-                raise UserError(
-                    f"{self.name} was trained on {'pairs of texts' if config.reads_pairs else 'single texts'}"
-                )
-            (array,), cut = self.inputs.encode([source])
-            yield bool(cut), array
-        elif self.head != "classifier":
-            yield from windows.with_context(config, stream_audio(source, config.sampling_rate))
-        else:
-            size = config.window_samples if config.window_seconds else windows.WINDOW_SECONDS * config.sampling_rate
-            for window, samples in windows.side_by_side(size, stream_audio(source, config.sampling_rate)):
-                if not window.end:
-                    with explained(source, "audio"):
-                        raise BadInput("no samples")
-                yield window, samples
+        require_one(source, reads_pairs=self.head == "classifier" and self.inputs.reads_pairs)
+        return self.inputs.cut(source, self.head, str(self.name))
 
     @torch.inference_mode()
     def _forward(self, arrays: list[np.ndarray]) -> list[Any]:
@@ -115,15 +92,9 @@ class Runner:
         if self.recognises:
             search = {"num_beams": self.num_beams} if self.head == "seq2seq" else {}
             return list(self.model(**batch, **search).logits.log_softmax(-1).cpu())
-        if self.head == "classifier" and self.config.modality == "audio":
-            output = self.model(**batch, output_frame_logits=True)
-            return list(zip(output.logits.cpu(), output.frame_logits.cpu(), strict=True))
         if self.head == "classifier":
-            return [(logits, None) for logits in self.model(**batch).logits.cpu()]
-        return features(self.model, batch)
-
-    def frames(self, outputs: Outputs) -> Iterator[Tensor]:
-        return (frames[windows.counted_frames(self.config, window)] for window, frames in outputs)
+            return self.inputs.classify(self.model, batch)
+        return self.inputs.features(self.model, batch)
 
     def log_probs(self, outputs: Outputs) -> Iterator[np.ndarray]:
-        return (frames.numpy() for frames in self.frames(outputs))
+        return (frames.numpy() for frames in join_frames(self.config, outputs))

@@ -25,8 +25,13 @@ def score_texts(corpus: Corpus, texts: list[str], rules: ScoringRules, errors: s
     references = [edits.characters(rules(clip.text)) for clip in corpus.items]
     if errors:
         rows = [
-            {"clip": clip.name, "reference": said, "prediction": heard, "edits": edits.aligned(heard, said)}
-            for clip, heard, said in zip(corpus.items, texts, references, strict=True)
+            {
+                "clip": clip.name,
+                "reference": reference,
+                "prediction": predicted,
+                "edits": edits.aligned(predicted, reference),
+            }
+            for clip, predicted, reference in zip(corpus.items, texts, references, strict=True)
         ]
         write_text(Path(errors), "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
     return (

@@ -9,14 +9,14 @@ import numpy as np
 from PIL.Image import Image
 from torch import Tensor
 
-from ..errors import BadInput, UserError
+from ..errors import UserError
 
 MAX_CHANNELS = 8  # a last axis up to this long holds channels, of sound or of colour
 
 
-def as_many(sources: Any, modality: str) -> Iterable[Any]:
+def as_many(sources: Any, array_axes: int | None) -> Iterable[Any]:
     """The inputs of `predict`. A text, a file, an image or a clip's samples is one input, and not a list of them."""
-    if isinstance(sources, str | bytes | os.PathLike | Image) or _is_one_array(sources, modality):
+    if isinstance(sources, str | bytes | os.PathLike | Image) or _is_one_array(sources, array_axes):
         return [sources]
     if isinstance(sources, Mapping) or hasattr(sources, "columns") or hasattr(sources, "column_names"):
         raise UserError(
@@ -26,13 +26,12 @@ def as_many(sources: Any, modality: str) -> Iterable[Any]:
     return sources
 
 
-def _is_one_array(source: Any, modality: str) -> bool:
+def _is_one_array(source: Any, axes: int | None) -> bool:
     """Whether it holds the samples of one clip or the pixels of one image, and not a batch of them."""
-    if modality == "text" or not isinstance(source, np.ndarray | Tensor):
+    if axes is None or not isinstance(source, np.ndarray | Tensor):
         return _is_samples(source)
     if isinstance(source, np.ndarray) and not np.issubdtype(source.dtype, np.number):  # such as paths
         return False
-    axes = 1 if modality == "audio" else 2
     return source.ndim == axes or (source.ndim == axes + 1 and source.shape[-1] <= MAX_CHANNELS)
 
 
@@ -44,10 +43,3 @@ def require_one(source: Any, reads_pairs: bool) -> None:
     """Refuses a list of inputs where one is expected. Two texts are a pair only for a model that takes no other."""
     if isinstance(source, list) and source and not (reads_pairs or _is_samples(source)):
         raise UserError("a list is not one input; give it to `.predict`, or write a pair of texts as a tuple")
-
-
-def require_text(source: Any) -> None:
-    """Raises `BadInput` unless `source` is a text or a pair of texts."""
-    is_pair = isinstance(source, tuple | list | np.ndarray) and len(source) == 2
-    if not all(isinstance(text, str) for text in (source if is_pair else [source])):
-        raise BadInput(f"{source!r:.60} is neither a text nor a pair of texts")

@@ -29,7 +29,7 @@ class TrainingRows:
         trained = self.among(corpus)
         if allowed or not trained.any() or self._is_training_data(corpus, trained):
             return corpus
-        if corpus.noun == "text" and trained.mean() <= CHANCE_SHARE:
+        if corpus.recurs_by_chance and trained.mean() <= CHANCE_SHARE:
             flags = iter(trained)
             return corpus.without(lambda _: "the model was trained on the same text" if next(flags) else None)
         raise UserError(

@@ -1,7 +1,6 @@
-"""What is particular to training a classifier: its labels, the windows of long clips, mixing, and its scores."""
+"""What is particular to training a classifier: its labels, mixing, and its scores."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,17 @@ from transformers.utils import ModelOutput
 
 from ..data.batching.collators import D2VDataCollatorForClassification
 from ..data.batching.mixing import Mixing
-from ..data.corpus import Corpus
 from ..data.labels.cells import infer_problem, read_labels
 from ..data.labels.label_set import LabelSet
 from ..errors import UserError
 from ..hub.loading import open_model
 from ..metrics.classification import HEADLINES, classification_scores, describe
 from ..models.classification import IGNORED, MULTI, REGRESSION, SINGLE, classification_loss, problem_type
-from ..models.pooling import window_starts
 from ..recipes.applicability import Unread
-from ..training.preprocessing import make_inputs
 from ..training.run import Run
 from ..training.run_data import RunData
+from ..training.run_sources import RunSources
+from ..training.splitting import train_and_validation
 from ..training.task import Batch
 from .finetuning import FinetuningTask
 from .heads import KeptHead
@@ -35,12 +33,13 @@ class ClassificationTask(FinetuningTask):
 
     def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
         settings, config = run.settings, run.config
-        corpora = run.corpora(data, eval_data, labelled=True)
+        sources = RunSources(run, data, eval_data)
+        corpora = sources.corpora(labelled=True)
         problem = config.problem_type or infer_problem(corpora[0])
         _check(run, problem)
         train = read_labels(corpora[0], problem)
         names = sorted({name for item in train.items for name in item.label})
-        corpora = run.usable([train, *(read_labels(corpus, problem, names) for corpus in corpora[1:])])
+        corpora = train_and_validation(run, [train, *(read_labels(corpus, problem, names) for corpus in corpora[1:])])
         count = run.recipe.model.get("num_labels")
         found = LabelSet.found_in(corpora if settings.eval_fraction else corpora[:1], problem, count)
         labels, self.kept_head = _choose_labels(run, found)
@@ -50,26 +49,15 @@ class ClassificationTask(FinetuningTask):
         logger.info("The task is %s, with %d output(s).", problem.replace("_", " "), len(labels.names))
 
         corpora = [labels.require_known(corpus) for corpus in corpora]
-        texts = (corpora[0].input(item) for item in corpora[0].items) if config.modality == "text" else ()
-        batches = ([text.strip()] if isinstance(text, str) else [*map(str.strip, text)] for text in texts)
-        inputs = make_inputs(run, batches, new_head=self.kept_head is None)
-        if config.modality == "text":
-            config.reads_pairs = not isinstance(corpora[0].inputs[0], str)
-            if any(isinstance(corpus.inputs[0], str) == config.reads_pairs for corpus in corpora):
-                raise UserError("the training and the validation data must both be single texts, or both pairs")
-            corpora = [_tokenised(corpus, inputs) for corpus in corpora]
-        elif config.modality == "audio":
-            longest = max(clip.size for clip in corpora[0].items)
-            config.window_seconds = run.recipe.model.get("window_seconds") or min(settings.max_seconds, longest)
-            corpora[0] = _in_windows(corpora[0], settings.max_seconds)
-        super().__init__(run, RunData(corpora, inputs, run, labels))
+        corpora, inputs = run.modality.prepare_labelled(run.setup, corpora, new_head=self.kept_head is None)
+        super().__init__(run, RunData(sources, corpora, inputs, labels))
         self.processor = inputs.processor
         self.collator = D2VDataCollatorForClassification(config, self.processor)
         self.metrics = ClassificationMetrics(config, settings.metric_for_best_model)
 
         if self.data.plan.steps_per_epoch == len(corpora[0]):
             run.refuse(Unread("mixup_prob mixup_alpha cutmix_alpha", "with a single example in each step"))
-        mixup_prob = 0 if config.modality == "text" else settings.mixup_prob
+        mixup_prob = settings.mixup_prob if inputs.can_mix else 0
         options = mixup_prob, settings.mixup_alpha, settings.cutmix_alpha, settings.label_smoothing_factor
         self.mixing = Mixing(inputs, *options) if mixup_prob or settings.label_smoothing_factor else None
 
@@ -114,27 +102,6 @@ def _choose_labels(run: Run, found: LabelSet) -> tuple[LabelSet, KeptHead | None
         known, new = len(inherited.names), len(labels.names) - len(inherited.names)
         logger.info("The head keeps its %d labels, and gets %d new ones. `--keep_head false` replaces it.", known, new)
     return labels, KeptHead(len(labels.names))
-
-
-def _tokenised(corpus: Corpus, inputs: Any) -> Corpus:
-    arrays, cut = inputs.encode([corpus.input(item) for item in corpus.items])
-    if cut:
-        message = "%d texts of %s are cut to %d tokens, such as %s."
-        logger.warning(message, len(cut), corpus.source, len(arrays[cut[0]]), corpus.items[cut[0]].name)
-    items = [item._replace(size=len(array)) for item, array in zip(corpus.items, arrays, strict=True)]
-    return replace(corpus, items=items, inputs={item.row: array for item, array in zip(items, arrays, strict=True)})
-
-
-def _in_windows(corpus: Corpus, seconds: float) -> Corpus:
-    """Each window of a long clip carries the clip's labels. They are cut as the model cuts them, to the millisecond."""
-    items = []
-    for clip in corpus.items:
-        if clip.size <= seconds:
-            items.append(clip)
-        else:
-            starts = window_starts(int(1000 * clip.size), max(1, int(1000 * seconds)))
-            items += [clip._replace(start=(clip.start or 0) + start / 1000, size=seconds) for start in starts]
-    return replace(corpus, items=items)
 
 
 class ClassificationMetrics:

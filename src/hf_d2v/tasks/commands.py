@@ -9,7 +9,9 @@ from transformers import set_seed
 
 from ..hub.loading import open_model
 from ..training.loop import Loop
+from ..training.results import finish
 from ..training.run import Run, open_run
+from ..training.schedule import begin
 from ..training.task import Task
 
 logger = logging.getLogger(__name__)
@@ -69,18 +71,19 @@ def finetune(
 def _train(run: Run, data: Any, eval_data: Any) -> None:
     module, name = TASKS[run.recipe.head]
     task: Task = getattr(import_module(module, __package__), name)(run, data, eval_data)
-    if not run.begin(task.data):
+    schedule = begin(run, task)
+    if schedule is None:
         return
     set_seed(run.settings.seed)
     model = task.build_model()
-    loop = Loop(model, run, task)
+    loop = Loop(model, run, task, schedule)
     loop.train()
 
     processes, checkpoints = run.hardware.processes, run.folder.checkpoints
-    step, scores = run.settings.max_steps, None
+    step, scores = schedule.settings.max_steps, None
     if loop.best.history:
         step, scores = processes.on_main(lambda: loop.best.best_whole(checkpoints))
         logger.info("Keeping step %d, which has the best validation score.", step)
-    if processes.is_main and (run.hardware.sharded or step != run.settings.max_steps):
+    if processes.is_main and (run.hardware.sharded or step != schedule.settings.max_steps):
         model = open_model(checkpoints.path(step)).load()
-    run.finish(model, task.processor, task.data, scores)
+    finish(run, task, model, scores)

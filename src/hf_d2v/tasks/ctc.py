@@ -19,11 +19,14 @@ from ..errors import UserError
 from ..hub.loading import open_model
 from ..inference.scoring_rules import ScoringRules
 from ..metrics.edits import aligned, error_rates
+from ..modalities import inputs_for
+from ..modalities.audio.examples import AudioExamples
 from ..models.registry import RECOGNISERS
 from ..recipes.applicability import Unread
-from ..training.preprocessing import make_inputs
 from ..training.run import Run
 from ..training.run_data import RunData
+from ..training.run_sources import RunSources
+from ..training.splitting import train_and_validation
 from ..training.task import Batch
 from .finetuning import FinetuningTask
 from .heads import KeptHead, Twin
@@ -42,11 +45,13 @@ class CTCTask(FinetuningTask):
         resumed = open_model(run.folder.checkpoint) if run.folder.checkpoint else None
         rules = TextRules.of(resumed.processor.tokenizer) if resumed else _new_rules(run)
         fault = partial(_fault, config, rules, settings.max_seconds)
-        corpora = run.usable([c.without(fault) for c in run.corpora(data, eval_data, transcribed=True)])
-        super().__init__(run, RunData(corpora, make_inputs(run), run))
+        sources = RunSources(run, data, eval_data)
+        corpora = train_and_validation(run, [corpus.without(fault) for corpus in sources.corpora(transcribed=True)])
+        super().__init__(run, RunData(sources, corpora, inputs_for(config)))
+        assert isinstance(self.data.train, AudioExamples)
         self.data.train.min_samples = partial(_samples_needed, config, rules)
 
-        if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it has heard
+        if run.recipe.head == "seq2seq":  # a speller loses its way in anything much longer than it was trained on
             earlier = run.start.config.window_seconds if run.start and run.start.head == "seq2seq" else 0
             longest = max(earlier or 0, *(clip.size for clip in corpora[0].items))
             config.window_seconds = run.recipe.model.get("window_seconds") or longest
@@ -60,7 +65,7 @@ class CTCTask(FinetuningTask):
             setattr(config, name, getattr(self.processor.tokenizer, name))
         self.collator, self.metrics = D2VDataCollatorForCTC(self.processor), CTCMetrics(self.processor)
 
-        run.text_rules = self.metrics.rules.describe()
+        self.text_rules = self.metrics.rules.describe()
         if self.data.validation:  # before they become labels, in which what the model cannot write is all `<unk>`
             corpus = self.data.validation.corpus
             items = [item._replace(text=self.metrics.rules(item.text)) for item in corpus.items]

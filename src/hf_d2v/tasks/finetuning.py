@@ -10,6 +10,7 @@ from ..data.batching.examples import Examples
 from ..hub.loading import open_model
 from ..models.classification import IGNORED
 from ..models.registry import model_classes
+from ..training.results import evaluation_of
 from ..training.run import Run
 from ..training.run_data import RunData
 from ..training.task import Scores, Task
@@ -41,7 +42,7 @@ class FinetuningTask(Task):
         run = self.run
         model_class = model_classes(run.config)[run.recipe.head]
         if run.start:
-            _give_each_block_its_bias(run.config, run.start.weights)
+            run.modality.adapt_for_finetuning(run.config, run.start.weights)
         if run.folder.checkpoint:
             model = open_model(run.folder.checkpoint).load(model_class, run.config)
         elif run.start:
@@ -53,8 +54,8 @@ class FinetuningTask(Task):
             model = model_class(run.config)
 
         # Random weights have nothing to protect, so then the convolutions learn too.
-        if run.start and run.settings.freeze_feature_encoder and run.config.modality == "audio":
-            model.freeze_feature_encoder()
+        if run.start:
+            run.modality.freeze_for_finetuning(model, run.settings)
         if run.settings.freeze_encoder:
             model.freeze_base_model()
         return model
@@ -71,22 +72,12 @@ class FinetuningTask(Task):
         return Scores(values | self.metrics.details, rank, findings)
 
     def _report(self, step: int) -> None:
-        rows = self.run.evaluation({}, self.data).describe_rows()
+        rows = evaluation_of(self.run, self, {}).describe_rows()
         kind = "validation" if self.data.validation else "scored"
         logger.info("Step %d, %s on %s: %s", step, kind, rows, self.metrics.summary)
         self._stuck_for = self._stuck_for + 1 if self.metrics.stuck else 0
-        if self._stuck_for >= PATIENCE or (self._stuck_for and step == self.run.settings.max_steps):
+        if self._stuck_for >= PATIENCE or (self._stuck_for and step == self.run.folder.settings.max_steps):
             logger.warning(self.metrics.stuck_advice, step)
-
-
-def _give_each_block_its_bias(config: Any, weights: dict[str, Any]) -> None:
-    """As in BEiT, each block goes on from its own copy of a relative position bias that was shared."""
-    if not getattr(config, "use_shared_relative_position_bias", False) or config.use_relative_position_bias:
-        return
-    config.use_shared_relative_position_bias, config.use_relative_position_bias = False, True
-    name = next(name for name in weights if name.removeprefix("d2v.") == "encoder.attention_bias.table")
-    for layer in range(config.num_hidden_layers):
-        weights[name.replace("encoder.", f"encoder.layers.{layer}.")] = weights[name].clone()
 
 
 def _stack(rows: tuple[np.ndarray, ...]) -> np.ndarray:

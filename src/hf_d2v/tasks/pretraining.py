@@ -50,8 +50,7 @@ class PretrainingTask(Task):
             model = run.start.load(model_class, config, may_lack=("predictor.", "d2v.mask_token"), fresh=("teacher.",))
         else:
             model = model_class(config)
-        if getattr(config, "feature_grad_mult", 1) == 0:
-            model.freeze_feature_encoder()
+        run.modality.freeze_for_pretraining(model)
         model.teacher.follows_optimizer = False  # `after_step` moves it
         return model
 
@@ -90,7 +89,7 @@ class PretrainingTask(Task):
     def describe_step(self, model: D2VForPreTraining, batches: list[Batch]) -> dict[str, float]:
         # An empty micro-batch of images holds a blank one, with no attention mask to say so. Nothing in it is masked.
         real = [batch for batch in batches if "attention_mask" in batch or batch["token_counts"].masked]
-        total = self.run.hardware.processes.total
+        total = self.run.hardware.processes.all_reduce_sum
         masked = total(sum(batch["token_counts"].masked for batch in real))
         tokens = total(sum(batch["token_counts"].valid for batch in real)) * model.config.num_views
         decay = 1 - float(ema_rate(model.config, model.teacher.num_updates.double()))

@@ -14,22 +14,22 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..data.columns import Columns, plain
 from ..data.corpus import Corpus, Item
-from ..data.indexing.index import make_corpus
+from ..data.inputs import Inputs
 from ..data.labels.cells import infer_problem, read_labels
 from ..data.labels.label_set import LabelSet
 from ..data.loading import list_rows
 from ..data.text.vocabulary import Alphabet, build_processor
 from ..errors import BadInput, MissingColumn, UserError
 from ..hub.evaluation import Evaluation
-from ..inference.batching import in_batches, numbers_in_batch
-from ..inference.features import features
+from ..inference.batching import in_batches
 from ..metrics.classification import HEADLINES, classification_scores
 from ..metrics.edits import error_rates
+from ..modalities import MODALITIES
 from ..models.classification import IGNORED, classification_loss
 from ..models.ctc import summed_ctc_loss
 from .ctc import unspellable
 
-MOST_EXAMPLES, MOST_SECONDS, LONGEST_SECONDS = 10_000, 3600, 40
+MAX_EXAMPLES, MAX_SECONDS, LONGEST_SECONDS = 10_000, 3600, 40
 HELD_OUT, STEPS, RATE = 0.2, 400, 0.05
 
 
@@ -39,7 +39,7 @@ class _ProbeColumns(Columns):
     def resolve(self, names: Iterable[str], source: Any, required: Sequence[str], optional: Sequence[str] = ()) -> Any:
         names = list(names)
         present = set(map(plain, names))
-        probe_only = ("label", "text") if "audio" in required else ("label",)
+        probe_only = {"label", "text"} - {required[0]}  # a text that is not the input is a transcript
         flags = {
             role: name for role, name in asdict(self).items() if name and (plain(name) in present or role in probe_only)
         }
@@ -48,15 +48,16 @@ class _ProbeColumns(Columns):
 
 def _load_examples(settings: Any, modality: str) -> tuple[Corpus, bool]:
     """The probe's data, and whether it is transcribed rather than labelled."""
+    kind = MODALITIES[modality]
     columns = replace(_ProbeColumns.of(settings), label=settings.probe_label_column)
 
     def load(transcribed: bool) -> Corpus:
         name, listing = list_rows(
             settings.probe_data, modality, transcribed=transcribed, labelled=not transcribed, columns=columns
         )
-        return make_corpus(name, listing, modality, transcribed, getattr(settings, "channel", None))
+        return kind.index(name, listing, replace(kind.index_options(settings), transcribed=transcribed, min_seconds=0))
 
-    if modality == "audio" and not columns.label:
+    if kind.is_spoken and not columns.label:
         if columns.text:
             return load(transcribed=True), True
         with suppress(MissingColumn):
@@ -69,7 +70,7 @@ def _load_examples(settings: Any, modality: str) -> tuple[Corpus, bool]:
 class Probe:
     """Spells transcripts by CTC where the data has them, and otherwise classifies the mean feature."""
 
-    def __init__(self, inputs: Any, settings: Any) -> None:
+    def __init__(self, inputs: Inputs, settings: Any) -> None:
         self.inputs, self.config = inputs, deepcopy(inputs.config)
         source, modality = settings.probe_data, inputs.config.modality
         corpus, self.spells = _load_examples(settings, modality)
@@ -86,9 +87,9 @@ class Probe:
             self.target = lambda item: labels.target(item.label)
         too_long = f"longer than {LONGEST_SECONDS} s"
         corpus = corpus.without(lambda item: too_long if item.size > LONGEST_SECONDS else None).account(1)
-        fitting = MOST_SECONDS / np.mean([item.size for item in corpus.items]) if modality == "audio" else np.inf
+        fitting = MAX_SECONDS / np.mean([item.size for item in corpus.items]) if inputs.has_timestamps else np.inf
         try:
-            self.parts = corpus.spread(int(min(MOST_EXAMPLES, fitting))).hold_out(HELD_OUT, seed=0)
+            self.parts = corpus.spread(int(min(MAX_EXAMPLES, fitting))).hold_out(HELD_OUT, seed=0)
         except UserError:
             raise UserError(f"--probe_data {source} has too few separate {corpus.noun}s to hold a fifth out") from None
         scored = replace(self.parts[1], skipped=corpus.skipped)
@@ -98,7 +99,7 @@ class Probe:
         def load(item: Item) -> np.ndarray:
             return inputs.load(corpus.input(item))
 
-        self.load = cache(load) if modality == "audio" else load
+        self.load = cache(load) if inputs.has_timestamps else load
 
     def __call__(self, encoder: Any) -> dict[str, float]:
         """The score on the held-out fifth, and in how many directions the features vary."""
@@ -133,10 +134,12 @@ class Probe:
                     yield self.target(item), self.load(item._replace(label=None))  # a label may be unhashable
 
         def network(arrays: list[np.ndarray]) -> list[Tensor]:
-            found = features(encoder, {name: x.to(encoder.device) for name, x in self.inputs.pad(arrays).items()})
+            found = self.inputs.features(
+                encoder, {name: x.to(encoder.device) for name, x in self.inputs.pad(arrays).items()}
+            )
             return found if self.spells else [x.mean(0, keepdim=True) for x in found]
 
-        answers, found = zip(*in_batches(network, pieces(), numbers_in_batch(self.config)), strict=True)
+        answers, found = zip(*in_batches(network, pieces(), self.inputs.numbers_in_batch), strict=True)
         return list(found), list(answers)
 
     @torch.enable_grad()

@@ -15,6 +15,7 @@ from .checkpoints import OPTIMIZER_FILE
 from .migration import migrated_optimizer
 from .optimization import make_optimizer, skip_unless_finite
 from .run import Run
+from .schedule import Schedule
 
 
 def _whole(tensor: Any) -> Tensor:
@@ -24,24 +25,24 @@ def _whole(tensor: Any) -> Tensor:
 class Engine:
     """What it saves is whole, and so loads on any number of processes, sharded or not."""
 
-    def __init__(self, model: Any, run: Run) -> None:
-        self.model, self.settings, self.hardware = model, run.settings, run.hardware
+    def __init__(self, model: Any, run: Run, schedule: Schedule) -> None:
+        self.model, self.settings, self.hardware = model, schedule.settings, run.hardware
         self.sharded = run.hardware.sharded
         AcceleratorState._reset_state()  # an earlier run in this process may have set another precision
         ddp = DistributedDataParallelKwargs(
             gradient_as_bucket_view=True,
             broadcast_buffers=False,  # the only buffer is the teacher's count, which every process keeps alike
-            find_unused_parameters=run.head_only_steps > run.folder.step,
+            find_unused_parameters=schedule.head_only_steps > run.folder.step,
         )
         self.accelerator = Accelerator(
             cpu=run.hardware.on_cpu,
             mixed_precision=run.hardware.precision,
-            log_with=run.settings.report_to or None,
+            log_with=schedule.settings.report_to or None,
             project_dir=run.folder.path,
             kwargs_handlers=[ddp],
         )
         self.network = self._shard() if self.sharded else self.accelerator.prepare(model)
-        self.adam = make_optimizer(model, run.settings)
+        self.adam = make_optimizer(model, schedule.settings)
         self.optimizer = self.accelerator.prepare(self.adam)
         self.weights = [weight for group in self.adam.param_groups for weight in group["params"]]
         self.peak_rates = [group["lr"] for group in self.adam.param_groups]

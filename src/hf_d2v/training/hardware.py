@@ -50,7 +50,9 @@ class Hardware:
         # On a CPU the workers take their cores from the arithmetic, so a small machine gets none.
         cores = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1) // processes.on_node
         workers = min(8, cores // 8 if self.on_cpu else max(1, cores - 1))
-        workers = -processes.most(-workers)  # alike everywhere, since a stream is dealt out as the loaders read ahead
+        workers = -processes.all_reduce_max(
+            -workers
+        )  # alike everywhere, since a stream is dealt out as the loaders read ahead
         self.workers = workers if settings.dataloader_num_workers is None else settings.dataloader_num_workers
 
     def __str__(self) -> str:

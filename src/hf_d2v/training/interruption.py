@@ -36,7 +36,7 @@ class Interruption:
 
     def requested(self) -> bool:
         """Whether any process has had a signal. All must ask together."""
-        if number := self.processes.most(self.received):
+        if number := self.processes.all_reduce_max(self.received):
             logger.info("Saving a checkpoint after %s; the same command resumes.", signal.Signals(number).name)
             self.received = number
         return bool(number)

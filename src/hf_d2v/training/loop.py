@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from transformers import PreTrainedModel
 
 from ..errors import RunStopped
+from .accumulation import choose_accumulation
 from .best import BestCheckpoint
 from .checkpoints import STATE_FILE
 from .engine import Engine
@@ -19,6 +20,7 @@ from .interruption import Interruption, Shielded
 from .optimization import BadSteps, rate_factor
 from .progress import Progress
 from .run import Run
+from .schedule import Schedule
 from .task import Batch, Health, Task
 
 logger = logging.getLogger(__name__)
@@ -42,14 +44,18 @@ class Due(NamedTuple):
 class Loop:
     """Trains a task's model from the run's last checkpoint to its last step."""
 
-    def __init__(self, model: PreTrainedModel, run: Run, task: Task) -> None:
+    def __init__(self, model: PreTrainedModel, run: Run, task: Task, schedule: Schedule) -> None:
         self.run, self.task, self.data = run, task, task.data
-        self.settings, self.hardware, self.folder = run.settings, run.hardware, run.folder
+        self.settings, self.hardware, self.folder = schedule.settings, run.hardware, run.folder
+        self.head_only_steps = schedule.head_only_steps
         self.processes = run.hardware.processes
-        self.accumulation = run.fit(model, task.data, task.collator, task.title)
+        model.to(self.hardware.device)
+        self.accumulation = choose_accumulation(model, run, task, schedule.resumes_on_same_data)
+        self.hardware.prepare(model)
         self.parts = self.accumulation * self.processes.count  # the micro-batches of a step, over all processes
+        self._announce()
         task.before_training(model)
-        self.engine = Engine(model.train(), run)
+        self.engine = Engine(model.train(), run, schedule)
 
         checkpoint = self.folder.checkpoint
         state = json.loads((checkpoint / STATE_FILE).read_bytes()) if checkpoint else {}
@@ -59,6 +65,11 @@ class Loop:
         self.bad_steps = BadSteps(self.settings)
         self.progress = Progress(self.folder, task.data, task.title)
         self.losses: list[Tensor] = []  # this process's share of each loss since the last logged step
+
+    def _announce(self) -> None:
+        step = self.data.train.describe_size(self.data.step_size)
+        split = f", in {self.parts} micro-batches" if self.parts > 1 else ""
+        logger.info("%s on %s, on %s: %s a step%s.", self.task.title, self.data, self.hardware, step, split)
 
     def train(self) -> None:
         accelerator, steps = self.engine.accelerator, self._micro_batches()
@@ -81,8 +92,8 @@ class Loop:
     def _step(self, step: int, batches: list[MicroBatch], observe: bool) -> Tensor:
         """One optimizer step. Returns the norm of its gradient."""
         self.hardware.seed(step)
-        self.engine.train_only_head(step <= self.run.head_only_steps)
-        items = self.processes.total(sum(batch.items for batch in batches))
+        self.engine.train_only_head(step <= self.head_only_steps)
+        items = self.processes.all_reduce_sum(sum(batch.items for batch in batches))
         losses = []
         for batch in batches:
             output = self.engine.backward(batch.inputs | {"num_items_in_batch": items}, last=batch is batches[-1])
@@ -182,7 +193,7 @@ class Loop:
             items += batch.items
             results.update(zip(own, self.task.read_outputs(output, batch.inputs), strict=False))
         results = {index: result for part in self.processes.gather(results) for index, result in part.items()}
-        loss = float(self.engine.accelerator.reduce(total, "sum")) / max(1, self.processes.total(items))
+        loss = float(self.engine.accelerator.reduce(total, "sum")) / max(1, self.processes.all_reduce_sum(items))
         return loss, [results[index] for index in sorted(results)]
 
     def _log(self, step: int, batches: list[MicroBatch], values: dict[str, Any]) -> None:

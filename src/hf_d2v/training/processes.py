@@ -38,15 +38,15 @@ class Processes:
                 )
         self.group = _host_group() if self.count > 1 else None
 
-    def most(self, number: int) -> int:
+    def all_reduce_max(self, number: int) -> int:
         """The largest that any process gives. None returns before all have called."""
         return self._reduce(number, dist.ReduceOp.MAX)
 
-    def total(self, number: int) -> int:
+    def all_reduce_sum(self, number: int) -> int:
         """The sum of what all the processes give."""
         return self._reduce(number, dist.ReduceOp.SUM)
 
-    def _reduce(self, number: int, operation: Any) -> int:
+    def _reduce(self, number: int, operation: dist.ReduceOp.RedOpType) -> int:
         if not self.group:
             return number
         numbers = torch.tensor(number)
@@ -60,7 +60,7 @@ class Processes:
             dist.all_gather_object(values, value, self.group)
         return values
 
-    def deal(self, work: Callable[[], list[T]]) -> T:
+    def scatter(self, work: Callable[[], list[T]]) -> T:
         """The main process does the work, and each gets its own entry of the result, or the same error."""
         if not self.group:
             return work()[0]
@@ -78,5 +78,5 @@ class Processes:
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Once all are here, the main process does the work, and all get its result."""
-        self.most(0)
-        return self.deal(lambda: [work()] * self.count)
+        self.all_reduce_max(0)
+        return self.scatter(lambda: [work()] * self.count)

@@ -6,24 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from accelerate.tracking import get_available_trackers
 from tqdm.auto import tqdm
 
-from ..errors import UserError
 from .run_data import RunData
 from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
-
-
-def check_trackers(names: list[str]) -> None:
-    """Accelerate only warns about a tracker that is missing, and the run's curves would be lost."""
-    available = [str(tracker) for tracker in get_available_trackers()]
-    for name in names:
-        if name not in available:
-            raise UserError(
-                f"--report_to {name}: no such tracker is installed (installed: {', '.join(available) or 'none'})"
-            )
 
 
 class Progress:
@@ -54,12 +42,12 @@ class Progress:
         rate = (step - self._since[0]) / (now - self._since[1])
         self._since = step, now
         data = self.data
-        speed, unit = rate * data.step_size, "audio_second" if data.is_audio else data.noun
+        speed, unit = rate * data.step_size, data.train.size_unit
         record = {"step": step, **values, "epoch": data.epoch(step)}
         record |= {f"{unit}s_per_second": speed, f"skipped_{data.noun}s": len(data.skips.known())}
         self.folder.log(record)
 
-        status = f"loss {values['loss']:.3f}, {data.amount(speed)}/s"
+        status = f"loss {values['loss']:.3f}, {data.train.describe_size(speed)}/s"
         self.bar.set_postfix_str(status, refresh=False)
         if self.bar.disable and not self.silent and (now - self._printed > 20 or step == total):
             self._printed = now

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..data.batching.examples import EXAMPLES, Examples
+from ..data.batching.examples import Examples
 from ..data.batching.mixing import Mixing
 from ..data.batching.padded_cost import cut_to_fit
 from ..data.batching.plan import BatchPlan, MicroBatches
 from ..data.corpus import Corpus
+from ..data.inputs import Inputs
 from ..data.labels.label_set import LabelSet
 from ..errors import UserError
+from .run_sources import RunSources
 from .skips import SkipLog
-
-if TYPE_CHECKING:
-    from .run import Run
 
 MANY = 50_000  # items, from which it pays to pack them for the loader's workers
 
@@ -25,9 +24,13 @@ MANY = 50_000  # items, from which it pays to pack them for the loader's workers
 class RunData:
     """`corpora` are the training part and, if there is one, the validation part."""
 
-    def __init__(self, corpora: Sequence[Corpus], inputs: Any, run: "Run", labels: LabelSet | None = None) -> None:
-        self.inputs, self.settings, self.processes = inputs, run.settings, run.hardware.processes
-        self.noun, self.is_audio = corpora[0].noun, inputs.role == "audio"
+    def __init__(
+        self, sources: RunSources, corpora: Sequence[Corpus], inputs: Inputs, labels: LabelSet | None = None
+    ) -> None:
+        run = sources.run
+        self.sources, self.inputs = sources, inputs
+        self.settings, self.processes = run.settings, run.hardware.processes
+        self.noun = corpora[0].noun
         train, held_out = corpora[0], corpora[1] if len(corpora) > 1 else None
         self.identity = {
             "data": train.fingerprint(),
@@ -35,18 +38,17 @@ class RunData:
             "validation data": held_out.fingerprint() if held_out else None,
             "validation data content": held_out.content_checksum() if held_out else None,
         }
-        total, self.summary = sum(item.size for item in train.items), f"{len(train):,} {self.noun}s"
-        if self.is_audio:
-            self.summary += f" ({total / 60:.1f} min)" if total < 7200 else f" ({total / 3600:,.1f} h)"
-        elif inputs.role == "text":
-            self.summary += f" ({total:,.0f} tokens)"
-        if self.is_audio and run.recipe.task == "pretrain":
-            seconds = self.settings.max_seconds
-            corpora = [replace(c, items=[x for item in c.items for x in item.windows(seconds)]) for c in corpora]
+        examples_class = run.modality.examples_class
+        self.summary = f"{len(train):,} {self.noun}s"
+        total = examples_class.describe_total(sum(item.size for item in train.items))
+        if total:
+            self.summary += f" ({total})"
+        if run.recipe.task == "pretrain":
+            corpora = [run.modality.pretraining_windows(run.setup, corpus) for corpus in corpora]
             train = corpora[0]
 
         self.skips = SkipLog(run.folder.path / "skipped.jsonl", corpora, self.settings.max_skipped_fraction)
-        plain = EXAMPLES[inputs.config.modality](train, inputs, self.settings, self.skips, labels)
+        plain = examples_class(train, inputs, self.settings, self.skips, labels)
         self.validation = replace(plain, corpus=corpora[1]) if corpora[1:] else None
         self.sample = replace(plain, corpus=train.spread(16))  # for monitors to look at
         sizes, lengths = np.array(plain.sizes()), plain.lengths()
@@ -74,10 +76,6 @@ class RunData:
         if not (totals := np.bincount(sources, weights * sizes, len(train.firsts))).all():
             raise UserError(f"source {totals.argmin() + 1} of {train.source} has no {self.noun} to train on")
         return weights * (self.settings.data_weights / totals)[sources]
-
-    def amount(self, size: float) -> str:
-        """Of the plan's units."""
-        return f"{size:,.0f} {'s of audio' if self.is_audio else f'{self.noun}s'}"
 
     def epoch(self, step: int) -> float:
         return step / self.plan.steps_per_epoch

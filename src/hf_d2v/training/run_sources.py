@@ -1,48 +1,72 @@
 """The sources of a run's training and validation data, and their rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import fields, replace
+from typing import Any
 
 from ..data.columns import Columns
+from ..data.corpus import Corpus
 from ..data.loading import list_rows, validation_split
 from ..data.readers.listing import Listing
 from ..errors import UserError
-from ..recipes.applicability import Unread
+from ..hub.destination import check_access
+from ..recipes.applicability import Command, Unread, unread_by_recipe, unread_by_start
+from .run import Run
 
 
-@dataclass(frozen=True)
 class RunSources:
-    """Paths, Hub names or `datasets` objects, as the user gave them."""
+    """Paths, Hub names or `datasets` objects, as the user gave them. Making it checks the whole command.
 
-    settings: Any
-    training: list[Any]
-    validation: list[Any]
+    Where no validation data is named, a `DatasetDict` brings its own validation split.
+    """
 
-    @classmethod
-    def of(cls, data: Any, eval_data: Any, settings: Any, take_own_validation: bool = True) -> Self:
-        """Where no validation data is named, a `DatasetDict` brings its own validation split."""
-        training = list(data) if isinstance(data, list | tuple) else [data]
-        if not training or len(settings.data_weights) not in (0, len(training)):
-            raise UserError(f"--data_weights needs one number for each --data, of which there are {len(training)}")
+    def __init__(self, run: Run, data: Any, eval_data: Any) -> None:
+        self.run = run
+        settings = run.settings
+        self.training = list(data) if isinstance(data, list | tuple) else [data]
+        count = len(self.training)
+        if not count or len(settings.data_weights) not in (0, count):
+            raise UserError(f"--data_weights needs one number for each --data, of which there are {count}")
         if settings.eval_fraction and (eval_data is not None or settings.eval_split):
             raise UserError("give either --eval_fraction or validation data, not both")
 
+        began_unvalidated = bool(run.recorded) and not run.recorded.get("validation data")
         if eval_data is not None:
-            validation = [eval_data]
+            self.validation = [eval_data]
         elif settings.eval_split:
-            validation = training
-        elif take_own_validation and not settings.eval_fraction:
-            validation = [source for source in training if _has_spare_validation(source, settings.split)]
+            self.validation = self.training
+        elif began_unvalidated or settings.eval_fraction:
+            self.validation = []
         else:
-            validation = []
-        return cls(settings, training, validation)
+            self.validation = [source for source in self.training if _has_spare_validation(source, settings.split)]
 
-    def list_rows(self, modality: str, **needs: bool) -> list[list[tuple[str, Listing]]]:
+        self._check_options()
+        if settings.push_to_hub:
+            access = run.repo, run.folder.path, settings.hub_private_repo, settings.hub_overwrite
+            run.hardware.processes.on_main(lambda: check_access(*access))
+
+    def _check_options(self) -> None:
+        run, start = self.run, self.run.start
+        needs_tokenizer = run.modality.inputs_class.needs_processor
+        command = Command(
+            sources=len(self.training),
+            has_model=start is not None,
+            has_tokenizer=start is not None and needs_tokenizer and start.processor is not None,
+            has_validation=bool(self.validation or run.settings.eval_fraction),
+            processes=run.hardware.processes.count,
+        )
+        for unread in unread_by_recipe(run.recipe.head, run.settings, run.config, command):
+            run.refuse(unread)
+        for unread in unread_by_start(run.recipe.head, run.config, command):
+            run.refuse(unread, flags_only=True)
+        if run.recipe.task == "finetune" and not run.folder.began_in_0_3:
+            run.refuse(Unread("allow_data_change", "in fine-tuning; start a new run from a checkpoint with --model"))
+
+    def list_rows(self, **needs: bool) -> list[list[tuple[str, Listing]]]:
         """The name and the rows of each training source, and then of each validation source if there is one."""
-        settings = self.settings
+        settings, modality = self.run.settings, self.run.recipe.modality
         columns = Columns.of(settings)
-        if modality == "audio" and not needs.get("transcribed"):  # then the transcripts are only the probe's
+        if self.run.modality.is_spoken and not needs.get("transcribed"):  # then the transcripts are only the probe's
             columns = replace(columns, text=None)
         options = settings.model_dump(include={"dataset_config", "dataset_revision", "data_dir"})
         options |= needs | {"columns": columns}
@@ -51,16 +75,27 @@ class RunSources:
         if self.validation:
             options |= {"split": settings.eval_split, "default_split": "validation"}
             parts.append([list_rows(source, modality, **options) for source in self.validation])
+        for unread in self._unread_options(parts):
+            self.run.refuse(unread)
         return parts
 
-    def unread_options(self, parts: list[list[tuple[str, Listing]]]) -> Iterator[Unread]:
+    def corpora(self, *, transcribed: bool = False, labelled: bool = False) -> list[Corpus]:
+        """The training data and, if there is any, the validation data."""
+        options = replace(self.run.setup.index_options, transcribed=transcribed)
+        return [
+            Corpus.joined([self.run.modality.index(name, listing, options) for name, listing in part])
+            for part in self.list_rows(transcribed=transcribed, labelled=labelled)
+        ]
+
+    def _unread_options(self, parts: list[list[tuple[str, Listing]]]) -> Iterator[Unread]:
         """The options for reading data that none of the listed sources had a use for."""
         read = {option for part in parts for _, listing in part for option in listing.options_read}
         if "dataset_config" not in read:
             yield Unread("dataset_config dataset_revision", "on local data: it is for a Hub dataset")
         if "data_dir" not in read:
             yield Unread("data_dir", "unless the data is a table that names files")
-        if "columns" not in read and not getattr(self.settings, "probe_data", None):
+        has_probe = self.run.recipe.task == "pretrain" and self.run.settings.probe_data
+        if "columns" not in read and not has_probe:
             yield Unread(" ".join(f"{role.name}_column" for role in fields(Columns)), "on data that has no table")
 
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..data.batching.examples import Examples
-from ..data.corpus import Corpus, Skip
+from ..data.corpus import Corpus
+from ..data.skips import Skip
 from ..files import write_text
 
 logger = logging.getLogger(__name__)
@@ -29,11 +29,8 @@ class SkipLog:
     """Names each once in a file, which is how loader workers and processes pool what they find."""
 
     def __init__(self, path: Path, corpora: Sequence[Corpus], max_fraction: float) -> None:
-        self.path, self.max_fraction, self.empty = (
-            path,
-            max_fraction,
-            replace(corpora[0], inputs=None, items=[], skipped=[]),
-        )
+        self.path = path
+        self.limit = corpora[0].skip_limit(max_fraction)
         self.foreseen = [skip for corpus in corpora for skip in corpus.skipped]
         self.total = len(self.foreseen) + sum(map(len, corpora))
         self._known: dict[Skip, None] = {}
@@ -63,24 +60,16 @@ class SkipLog:
                     file.write(_lines(new))
                 for skip in new[: max(0, len(self.foreseen) + SHOWN - len(known))]:
                     logger.warning("Skipping %s: %s", *skip)
-                if len(self.known()) > self.max_fraction * self.total:
-                    self.empty.check_skips(list(known), self.total, self.max_fraction)
+                if self.limit.is_exceeded(len(self.known()), self.total):
+                    self.limit.check(list(known), self.total)
 
     def screen(self, examples: Examples) -> None:
         """Decodes a random sample, so that data that is mostly silent or damaged stops the run before it begins."""
         found: list[Skip] = []
-        trial, unseen = replace(examples, on_skip=found.append), len(self.foreseen) / self.total
+        trial = replace(examples, on_skip=found.append)
         chosen = np.random.default_rng(0).choice(len(trial), min(len(trial), SECOND_LOOK), replace=False).tolist()
         for looked, index in enumerate(chosen, 1):
             trial.draw(index, epoch=0)
             if looked == FIRST_LOOK and not found:
                 return
-        # The share of those listed that may still fail, and three deviations of a sample's error.
-        allowed = max(0, self.max_fraction - unseen) / (1 - unseen)
-        allowed += 3 * math.sqrt(allowed * (1 - allowed) / len(chosen) * (1 - len(chosen) / len(trial)))
-        if len(chosen) == len(trial):
-            self.empty.check_skips(self.foreseen + found, self.total, self.max_fraction)
-        elif len(found) > allowed * len(chosen):
-            sampled = replace(self.empty, source=f"a random sample of {self.empty.source}")
-            listed = self.foreseen[: math.ceil(unseen / (1 - unseen) * len(chosen))]
-            sampled.check_skips(listed + found, len(listed) + len(chosen), self.max_fraction)
+        self.limit.check_sample(self.foreseen, self.total, found, sampled=len(chosen), listed=len(trial))

@@ -12,22 +12,27 @@ from ..data.batching.mixing import Mixing
 from ..data.batching.padded_cost import cut_evenly
 from ..data.batching.streaming import Source, Stream
 from ..data.corpus import Corpus
-from .run import Run
+from ..data.inputs import Inputs
 from .run_data import RunData
+from .run_sources import RunSources
 
 
 class StreamedData(RunData):
     """The main process reads the stream and deals out its undecoded files. `corpora[0]` is only its beginning."""
 
-    def __init__(self, corpora: Sequence[Corpus], inputs: Any, run: Run, sources: Sequence[Source]) -> None:
-        super().__init__(corpora, inputs, run)
-        settings, shards = self.settings, sum(len(source.listing.shards) for source in sources)
-        self.stream = Stream(sources, settings.data_weights or [1] * len(sources), self.skips.empty)
-        self.summary = f"a stream of {shards:,} shard{'s' * (shards > 1)}"
+    def __init__(
+        self, sources: RunSources, corpora: Sequence[Corpus], inputs: Inputs, streams: Sequence[Source]
+    ) -> None:
+        super().__init__(sources, corpora, inputs)
+        settings, shards = self.settings, sum(len(source.listing.shards) for source in streams)
+        weights = settings.data_weights or [1] * len(streams)
+        self._no_examples = replace(self.train, corpus=replace(corpora[0], inputs=None, items=[], skipped=[]))
+        self.stream = Stream(streams, weights, self._no_examples)
+        self.summary = f"a stream of {shards:,} {'shards' if shards > 1 else 'shard'}"
         self.identity["data"] = f"{self.summary} that begins with {self.identity['data']}"
         self.step_size, self.skips.total = settings.step_size, max(self.skips.total, settings.shuffle_buffer)
-        if self.is_audio:
-            self.largest_size = self.longest = settings.max_seconds
+        if self.train.size_limit:
+            self.largest_size = self.longest = self.train.size_limit
         self._what = [self.identity["data"], settings.data_weights]
         self._positions: dict[int, Any] = {}
 
@@ -47,19 +52,19 @@ class StreamedData(RunData):
 
     def training_batches(self, first: int, parts: int, position: Any, mixing: Mixing | None = None) -> tuple[Any, Any]:
         position = position if position and position["of"] == self._what else None  # other data starts afresh
-        return _Decoded(replace(self.train, corpus=self.skips.empty)), self._dealt(first, parts, position)
+        return _Decoded(self._no_examples), self._scattered(first, parts, position)
 
-    def _dealt(self, first: int, parts: int, position: Any) -> Iterator[tuple[Corpus, int]]:
+    def _scattered(self, first: int, parts: int, position: Any) -> Iterator[tuple[Corpus, int]]:
         steps, count = enumerate(self.stream.steps(position), first + 1), self.processes.count
 
-        def hands() -> list[list[tuple[Corpus, int]]]:
+        def micro_batches_by_process() -> list[list[tuple[Corpus, int]]]:
             step, (corpus, after) = next(steps)
             self._positions[step] = after
             self._positions.pop(step - 1000, None)  # far behind what loaders read ahead
             self.skips.total = max(self.skips.total, after["rows"] + after["buffered"])
             self.skips(*corpus.skipped)
             lengths = np.array(replace(self.train, corpus=corpus).lengths())
-            shares = ([corpus.items[i] for i in places] for places in cut_evenly(lengths, parts))
+            shares = ([corpus.items[i] for i in indices] for indices in cut_evenly(lengths, parts))
             batches = [
                 (
                     replace(corpus, items=items, inputs={x.row: corpus.inputs[x.row] for x in items}, skipped=[]),
@@ -70,7 +75,7 @@ class StreamedData(RunData):
             return [batches[rank::count] for rank in range(count)]
 
         while True:
-            yield from self.processes.deal(hands)
+            yield from self.processes.scatter(micro_batches_by_process)
 
 
 @dataclass

@@ -15,6 +15,7 @@ from .run import Run
 from .run_data import RunData
 
 Batch = dict[str, Any]  # the keyword arguments of a model's `forward`
+Collator = Callable[[list[Any]], dict[str, Tensor]]
 
 
 class Health(NamedTuple):
@@ -42,13 +43,14 @@ class Task(ABC):
 
     title: str  # such as "Pretraining"
     data: RunData
-    collator: Callable[[list[Any]], dict[str, Tensor]]
+    collator: Collator
     processor: Any  # saved beside the model
     mixing: Mixing | None = None
 
     evaluates: bool  # whether there is anything to score
     evaluated: Examples | None  # the examples that the model is run on for that
     score_prefix = "eval"  # of the names of their loss and scores in the log
+    text_rules: str | None = None  # in words, if transcripts are scored
     keeps_best = False  # whether the run ends with the checkpoint of the lowest `Scores.rank`, not with the last
 
     @abstractmethod

@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ...errors import UserError
+from ...modalities import inputs_for
 from ...models.classification import IGNORED, SINGLE
 from ...models.configuration_audio import D2VAudioConfig
 from ...models.masking import draw_masks, draw_seeds, pretraining_masker
-from ...models.text_frontend import corrupt
-from ..inputs import AudioInputs, inputs_for
+from ..inputs import Example, Inputs
 from ..labels.label_set import LabelSet
 from ..text.vocabulary import Alphabet
 from .examples import empty_example
@@ -27,25 +27,19 @@ _KEPT = "Trainer keeps {} only with remove_unused_columns=False"
 
 
 def _unpack(
-    items: list[Any], inputs: Any, load: Callable[[Any, int], np.ndarray] | None = None
-) -> tuple[list[Any], list[np.ndarray], list[int]]:
+    items: list[Any], inputs: Inputs, load: Callable[[Any, int], np.ndarray] | None = None
+) -> tuple[list[Example], list[np.ndarray], list[int]]:
     """The examples, their arrays and their seeds. An item may be a ready-made list of examples."""
-    examples = [e for item in items for e in (item if isinstance(item, list) else [item])] or [
-        empty_example(inputs.key)
-    ]
+    examples = [example for item in items for example in (item if isinstance(item, list) else [item])]
+    examples = examples or [empty_example(inputs.key)]
     seeds = [example["seed"] if "seed" in example else draw_seeds(1)[0] for example in examples]
 
-    def array(example: Any, seed: int) -> np.ndarray:
+    def array(example: Example, seed: int) -> np.ndarray:
         if inputs.key in example:
-            ready = np.asarray(example[inputs.key])
-            if example.get("token_type_ids") is not None:
-                ready = np.stack([ready, example["token_type_ids"]], 1)
-            if inputs.role == "text" and example.get("attention_mask") is not None:  # padded by a tokenizer
-                ready = ready[np.asarray(example["attention_mask"], bool)]
-            return inputs.load(ready) if inputs.role == "audio" else ready
+            return inputs.ready_input(example)
         if inputs.role not in example:
             raise UserError(f"examples need {inputs.key} or {inputs.role}; {_KEPT.format(inputs.role)}")
-        source = (example["text"], example["text_pair"]) if "text_pair" in example else example[inputs.role]
+        source = inputs.raw_input(example)
         return load(source, seed) if load else inputs.load(source)
 
     return examples, list(map(array, examples, seeds)), seeds
@@ -60,26 +54,19 @@ class D2VDataCollatorForPreTraining:
     def __init__(self, config: Any, max_seconds: float | None = 20.0, processor: Any = None) -> None:
         self.config, self.max_seconds, self.inputs = config, max_seconds, inputs_for(config, processor)
 
-    def _augmented(self, image: Any, seed: int) -> np.ndarray:
-        from ..images.augmentation import ImageAugmentation
-
-        return ImageAugmentation()(image, self.config.image_size, self.inputs.normalise, np.random.default_rng(seed))
-
     def __call__(self, items: list[Any]) -> dict[str, Tensor]:
         config = self.config
-        _, arrays, seeds = _unpack(items, self.inputs, self._augmented if config.modality == "vision" else None)
+        _, arrays, seeds = _unpack(items, self.inputs, self.inputs.load_augmented)
         used = [i for i, array in enumerate(arrays) if len(array)] or [0]
         arrays, seeds = [arrays[i] for i in used], [seeds[i] for i in used]
-        if config.modality == "audio" and self.max_seconds:
-            limit = round(self.max_seconds * config.sampling_rate)
+        if self.max_seconds:
             arrays = [
-                clip[seed % max(1, len(clip) - limit + 1) :][:limit] for clip, seed in zip(arrays, seeds, strict=True)
+                self.inputs.crop(array, self.max_seconds, seed) for array, seed in zip(arrays, seeds, strict=True)
             ]
         batch = self.inputs.pad(arrays)
         sizes, width = self.inputs.count_tokens(batch)
         mask = draw_masks(pretraining_masker(config), sizes.tolist() if len(arrays[0]) else [0], width, seeds)
-        if config.modality == "text" and not config.drop_masked_tokens:
-            batch["corrupted_ids"] = corrupt(config, batch["input_ids"], mask, seeds)
+        batch |= self.inputs.pretraining_arguments(batch, mask, seeds)
         # `Trainer` counts the labels other than -100 over all micro-batches and processes of a step.
         return batch | {"bool_masked_pos": mask, "labels": torch.where(mask, 0, IGNORED)}
 
@@ -89,7 +76,7 @@ class D2VDataCollatorForCTC:
 
     def __init__(self, processor: Any) -> None:
         extractor = processor.feature_extractor
-        self.inputs = AudioInputs(
+        self.inputs = inputs_for(
             D2VAudioConfig(sampling_rate=extractor.sampling_rate, do_normalize=extractor.do_normalize)
         )
         self.alphabet = Alphabet(processor.tokenizer)
@@ -119,7 +106,7 @@ class D2VDataCollatorForClassification:
 
     def __call__(self, items: list[Any]) -> dict[str, Tensor]:
         examples, arrays, seeds = _unpack(items, self.inputs)
-        batch = self.inputs.pad(arrays) | ({"mask_seeds": torch.tensor(seeds)} if self.inputs.role == "audio" else {})
+        batch = self.inputs.pad(arrays) | self.inputs.finetuning_arguments(seeds)
         if not any("label" in example or "labels" in example for example in examples):
             return batch
         cells = [example.get("label", example.get("labels")) for example in examples]

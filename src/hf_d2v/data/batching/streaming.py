@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import BadInput, UserError
-from ..audio.waveforms import load_audio
-from ..corpus import Corpus, Item, Skip
+from ..cells import Segment
+from ..corpus import Corpus, Item
 from ..readers.listing import Listing
+from ..skips import Skip, SkipLimit
+from .examples import Examples
 from .plan import BatchPlan
 
 OPEN_SHARDS = 4  # read in turn, so that a buffer is not all of one speaker or class
@@ -29,31 +31,27 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """`convert` makes a corpus of a chunk of rows."""
+    """`convert` makes a corpus of a chunk of rows. `windows` cuts up a long item and its raw input."""
 
     name: str
     listing: Listing
     convert: Callable[[str, Listing], Corpus]
+    windows: Callable[[Item, Any], Iterable[tuple[Item, Any]]]
     settings: Any
-    sampling_rate: int
 
     def examples(self, place: Sequence[int] = (0, 0, 0, 0), epochs: float = math.inf) -> Iterator[Example]:
         shards, (epoch, first_group, first_chunk, taken) = self.listing.shards, place
-        damaged: dict[Skip, None] = {}
+        damaged: set[Skip] = set()
+        limit = SkipLimit(self.settings.max_skipped_fraction, self.name, "shard")
         while epoch < epochs:
             order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(shards)).tolist()
             for group in range(first_group, math.ceil(len(order) / OPEN_SHARDS)):
                 turns = zip_longest(*(shards[i]() for i in order[group * OPEN_SHARDS :][:OPEN_SHARDS]))
                 chunks = (chunk for turn in turns for chunk in turn if chunk)
                 for number, chunk in islice(enumerate(chunks), first_chunk, None):
-                    if isinstance(chunk, Skip):  # it counts as one row, but may have held thousands
-                        damaged[chunk] = None
-                        if len(damaged) > max(1, self.settings.max_skipped_fraction * len(shards)):
-                            raise UserError(
-                                f"{len(damaged)} of the {len(shards)} shards of {self.name} cannot be read to their "
-                                f"end, such as {chunk.name} ({chunk.reason}). Mend them, or raise "
-                                "--max_skipped_fraction"
-                            )
+                    if isinstance(chunk, Skip):
+                        damaged.add(chunk)
+                        limit.check_shards(len(damaged), len(shards), chunk)
                     for i, (item, cell) in islice(enumerate(self._unpacked(chunk), 1), taken, None):
                         yield Example((epoch, group, number, i), item, cell)
                     taken = 0
@@ -67,22 +65,21 @@ class Source:
         corpus = self.convert(self.name, chunk)
         yield from ((skip, None) for skip in corpus.skipped)
         for item in corpus.items:
-            windows = item.windows(self.settings.max_seconds) if corpus.noun == "clip" else [item]
-            try:  # a long recording is decoded here, or each of its windows would carry the whole file
-                cell = corpus.input(item)
-                cells = np.array_split(load_audio(cell, self.sampling_rate), len(windows)) if windows[1:] else [cell]
+            try:
+                windows = list(self.windows(item, corpus.input(item)))
             except BadInput as error:
                 yield Skip(item.name, error.reason), None
             else:
-                for window, cell in zip(windows, cells, strict=True):
+                for window, cell in windows:
                     yield window._replace(start=None, channel=None), cell  # the cell is that part already
 
-    def head(self, most: int) -> Corpus:
+    def head(self, limit: int) -> Corpus:
         """The first examples, in memory."""
         taken, size = [], 0
-        for example in islice(self.examples(epochs=1), most):
+        for example in islice(self.examples(epochs=1), limit):
             taken.append(example)
-            if (size := size + _bytes(example.cell)) > BUFFER_BYTES:
+            size += _bytes(example.cell)
+            if size > BUFFER_BYTES:
                 break
         if not taken:
             raise UserError(f"{self.name} has no usable row")
@@ -90,8 +87,11 @@ class Source:
 
 
 def _bytes(cell: Any) -> int:
-    cell = getattr(cell, "source", cell)
-    return len(cell.get("bytes") or b"") if isinstance(cell, dict) else getattr(cell, "nbytes", 0)
+    if isinstance(cell, Segment):
+        cell = cell.source
+    if isinstance(cell, dict):
+        return len(cell.get("bytes") or b"")
+    return cell.nbytes if isinstance(cell, np.ndarray) else 0
 
 
 def _corpus(like: Corpus, examples: Iterable[Example], first_row: int) -> Corpus:
@@ -107,8 +107,9 @@ class Stream:
     A position is plain JSON: where the buffer that is in use began, and how many of its steps are done.
     """
 
-    def __init__(self, sources: Sequence[Source], weights: Sequence[float], like: Corpus) -> None:
-        self.sources, self.weights, self.like, self.settings = sources, weights, like, sources[0].settings
+    def __init__(self, sources: Sequence[Source], weights: Sequence[float], like: Examples) -> None:
+        self.sources, self.weights, self.settings = sources, weights, sources[0].settings
+        self.like = like  # it has no items, but says how they are sized
 
     def steps(self, position: dict[str, Any] | None) -> Iterator[tuple[Corpus, dict[str, Any]]]:
         """Each step's examples, and the position after it. A buffer's unusable rows come with its first step."""
@@ -125,8 +126,8 @@ class Stream:
             while True:
                 buffer, steps, end = filling.result()
                 filling = thread.submit(self._fill, readers, end)
-                sizes = [self._size(item) for item in buffer.items]
-                lengths = sizes if buffer.noun == "clip" else [item.size for item in buffer.items]
+                sizes = [self.like.size_of(item) for item in buffer.items]
+                lengths = [self.like.length_of(item) for item in buffer.items]
                 plan = BatchPlan(sizes, 1.000001 * sum(sizes) / steps, self.settings.seed + start["rows"], lengths)
                 for step in range(start.get("done", 0), plan.steps_per_epoch):
                     items = [buffer.items[i] for i in plan.batch(step)[1]]
@@ -135,9 +136,6 @@ class Stream:
                         start | {"done": step + 1, "buffered": end["rows"] - start["rows"]},
                     )
                 start = end
-
-    def _size(self, item: Item) -> float:
-        return min(item.size, self.settings.max_seconds) if self.like.noun == "clip" else 1
 
     def _fill(self, readers: list[Iterator[Example]], start: dict[str, Any]) -> tuple[Corpus, int, dict[str, Any]]:
         """A whole number of steps, that number, and where the next buffer begins."""
@@ -149,13 +147,15 @@ class Stream:
                 examples.append(example := next(readers[behind]))
                 if example.place[0] > places[behind][0] and not drawn[behind]:
                     raise UserError(f"{self.sources[behind].name} has no usable row")
-                size = self._size(example.item) if isinstance(example.item, Item) else 0
+                size = self.like.size_of(example.item) if isinstance(example.item, Item) else 0
                 places[behind], drawn[behind] = example.place, drawn[behind] + size
                 total, held = total + size, held + _bytes(example.cell)
             if len(examples) >= settings.shuffle_buffer or held >= BUFFER_BYTES:
                 break
-        buffer, rows = _corpus(self.like, examples, start["rows"]), start["rows"] + len(examples)
+        buffer, rows = _corpus(self.like.corpus, examples, start["rows"]), start["rows"] + len(examples)
         # Over all that has been read, so that one bad stretch does not end a long run.
-        if (skipped := start.get("skipped", 0) + len(buffer.skipped)) > settings.max_skipped_fraction * rows:
-            buffer.check_skips(buffer.skipped, len(examples), settings.max_skipped_fraction)
+        skipped = start.get("skipped", 0) + len(buffer.skipped)
+        limit = buffer.skip_limit(settings.max_skipped_fraction)
+        if limit.is_exceeded(skipped, rows):
+            limit.check(buffer.skipped, len(examples))
         return buffer, steps, {"places": places, "drawn": drawn, "rows": rows, "skipped": skipped}

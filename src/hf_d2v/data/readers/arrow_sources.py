@@ -14,7 +14,7 @@ import xxhash
 from ...errors import BadInput, UserError
 from ...files import cache_folder
 from ..cells import file_version
-from ..corpus import Skip
+from ..skips import Skip
 from ..splits.selection import ALL
 from ..splits.split_names import split_columns, splits_in_columns
 from . import manifests, shards
@@ -42,7 +42,7 @@ class ArrowReader(TableReader):
                 if len(files) == 1:
                     raise
                 skipped.append(skip_for(file, error))
-        return Listing({"text": lines}, lines.place, split=self.split.confirm(source), skipped=skipped)
+        return Listing({self.role: lines}, lines.place, split=self.split.confirm(source), skipped=skipped)
 
     def parquet(self, files: Sequence[str], source: object) -> Listing:
         import datasets
@@ -137,7 +137,7 @@ class ArrowReader(TableReader):
     def _dataset_splits(self, dataset: Any, input_column: str, table: Path | None) -> list[str]:
         first_row = row_reader(dataset, input_column)(0) if len(dataset) else {}
         columns = {header: values(dataset, header) for header in split_columns(first_row)}
-        has_paths = self.role != "text" and "string" in str(getattr(dataset.features[input_column], "dtype", ""))
+        has_paths = self.in_files and "string" in str(getattr(dataset.features[input_column], "dtype", ""))
         by_paths = has_paths and self.split.current is None
         return self.row_splits(columns, values(dataset, input_column) if by_paths else (), table)
 
@@ -145,7 +145,7 @@ class ArrowReader(TableReader):
         columns = manifests.as_table(rows)
         headers = self.headers(columns, place(0))
         cells = {role: columns[header] for role, header in headers.items()}
-        if self.role != "text":
+        if self.in_files:
             files = list(map(file_cell, cells[self.role]))
             cells[self.role] = Locator.for_table(files, self.folders(table)).all(files)
         return self.table_listing(cells, place, headers=headers, whole_row=rows.__getitem__)
@@ -167,7 +167,7 @@ class ArrowReader(TableReader):
 
     def _chunks(self, name: str, read: Callable[[], shards.Rows], table: Path | None) -> Iterator[Listing | Skip]:
         """If the shard is damaged, what comes before the damage is used."""
-        rows, size, damage = read(), 1000 if self.role == "text" else 32, None
+        rows, size, damage = read(), 32 if self.in_files else 1000, None
         for first in count(0, size):
             chunk: list[Row] = []
             try:

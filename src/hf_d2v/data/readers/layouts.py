@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import BadInput, MissingColumn, UserError
 from ...files import read_text
-from ..corpus import Skip
+from ..skips import Skip
 from ..splits.split_names import is_unmistakable
 from .paths import Locator
 from .text_files import skip_for

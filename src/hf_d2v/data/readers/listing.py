@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..corpus import Skip
+from ..skips import Skip
 
 
 class Listing(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..corpus import Skip
+from ..skips import Skip
 
 SAMPLE = 100  # rows of a table that show which folder its paths count from
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import MissingColumn, UserError
-from ..corpus import Skip
+from ..skips import Skip
 from ..splits.selection import ALL, Split
 from ..splits.split_names import (
     is_held_out,
@@ -89,7 +89,7 @@ class Reader(ArrowReader):
         suffix = path.suffix.lower()
         if suffix in {".json", *TABLES}:
             return self._tables_of_one_split([str(path)], path)
-        if self.role == "text" and "label" not in self.required:
+        if not self.in_files and "label" not in self.required:
             return self.lines([str(path)], path)
         if suffix == ".txt":
             return self.manifests([path], path)
@@ -105,7 +105,7 @@ class Reader(ArrowReader):
             if self.split.name != ALL and any(is_held_out(Path(table).stem) for table in tables):
                 return self._tables(tables, folder)
             return self.file(metadata)
-        if self.role == "audio" and (folder / "clips").is_dir() and (folder / "train.tsv").exists():  # Common Voice
+        if self.is_spoken and (folder / "clips").is_dir() and (folder / "train.tsv").exists():  # Common Voice
             name, split = self.split.choose([path.stem for path in entries if path.suffix == ".tsv"], folder)
             return self._in(split).manifests([folder / f"{name}.tsv"], folder)
 
@@ -153,14 +153,14 @@ class Reader(ArrowReader):
         if not files:
             tables = parquet or by_suffix[".tar"] or text_tables
             return self._tables(tables, folder) if tables else self.empty()
-        if self.role == "text" and tables:
+        if not self.in_files and tables:
             logger.warning("%s has tables, so its %d .txt file(s) are not read.", folder, len(files))
             return self._tables(tables, folder)
 
-        are_examples = self.role != "text" or "label" in self.required
+        are_examples = self.in_files or "label" in self.required
         paths = relative_to(folder, files)
         splits = splits_of_files(paths, self.train_may_be_class, are_examples)
-        if not any(splits) and self.role != "text" and (self.split.name != ALL or self.required[1:]):
+        if not any(splits) and self.in_files and (self.split.name != ALL or self.required[1:]):
             split_tables = self._split_tables(text_tables or parquet)
             if split_tables:
                 return self._tables(split_tables, folder)
@@ -219,12 +219,12 @@ class Reader(ArrowReader):
         split = self.split.confirm(source)
         cells: dict[str, list[Any]] = {self.role: files}
         skipped: Sequence[Skip] = []
-        if self.role == "audio":
+        if self.is_spoken:
             cells["speaker"] = layouts.speakers(files)
         if files and "label" in self.required:
             cells["label"] = layouts.folder_labels(files, source)
         texts: dict[str, Any] = {}
-        if self.role == "text":
+        if not self.in_files:
             texts, skipped = read_each(files)
         elif files and "text" in self.required:
             texts, skipped = layouts.transcripts(files)
@@ -238,7 +238,7 @@ class Reader(ArrowReader):
             cells = {role: [column[row] for row in rows] for role, column in cells.items()}
             files = [files[row] for row in rows]
             cells["text"] = [texts[file] for file in files]
-        place = files.__getitem__ if self.role == "text" else lambda row: ""
+        place = (lambda row: "") if self.in_files else files.__getitem__
         return Listing(cells, place, split=split, skipped=skipped)
 
 

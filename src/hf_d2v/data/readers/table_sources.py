@@ -43,6 +43,8 @@ class TableReader:
     suffixes: set[str]
     split: Split
     columns: Columns
+    in_files: bool  # an input's cell names a file. Otherwise it is the input itself
+    is_spoken: bool  # the layouts of speech corpora apply
     dataset_config: str | None = None
     dataset_revision: str | None = None
     data_dir: str | None = None
@@ -61,12 +63,12 @@ class TableReader:
         return self.columns.resolve(names, source, self.required, self.optional)
 
     def table_listing(self, cells: dict[str, Any], place: Callable[[int], str], **fields: Any) -> Listing:
-        options = frozenset(["columns"] if self.role == "text" else ["columns", "data_dir"])
+        options = frozenset(["columns", "data_dir"] if self.in_files else ["columns"])
         return Listing(cells, place, start_is_named=self.columns.start is not None, options_read=options, **fields)
 
     def folders(self, table: Path | None, root: str | None = None) -> list[str]:
         """Where the paths in a table may count from. Common Voice has its files in `clips`."""
-        if self.role == "text":
+        if not self.in_files:
             return []
         if self.data_dir:
             return [os.path.expanduser(self.data_dir)]
@@ -83,7 +85,7 @@ class TableReader:
         if splits is not None:
             return splits
         # A table that is named for a split, or made in Python, may take its files from anywhere.
-        if self.role == "text" or path is None or kind_of(path.stem):
+        if not self.in_files or path is None or kind_of(path.stem):
             return []
         names = [file.replace("\\", "/") if isinstance(file, str) else "" for file in files]
         if not is_metadata(path) or any(map(os.path.isabs, names[:1])):
@@ -105,7 +107,7 @@ class TableReader:
                 raise UserError(f"{path} has other columns than {paths[0]}")
             names = list(map(file_cell, table[headers[self.role]]))
             own = {role: table[header] for role, header in headers.items()}
-            own[self.role] = names if self.role == "text" else self._located(names, path, root)
+            own[self.role] = self._located(names, path, root) if self.in_files else names
             for role, column in own.items():
                 cells.setdefault(role, []).extend(column)
             splits += self.row_splits(table, names, path) or [""] * len(lines)
@@ -131,7 +133,7 @@ class TableReader:
     def _read(self, path: Path) -> tuple[Table, list[int], str | None]:
         """The columns, the line of each row, and the root folder if it is a fairseq manifest."""
         text = read_text(path)
-        fairseq = layouts.fairseq_manifest(path, text) if self.role == "audio" else None
+        fairseq = layouts.fairseq_manifest(path, text) if self.is_spoken else None
         if fairseq is None:
             known = self.columns.known_names()
             return *manifests.read_manifest(path, text, known, lambda names: self.headers(names, path)), None

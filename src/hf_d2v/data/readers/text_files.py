@@ -6,7 +6,7 @@ from typing import NamedTuple, TextIO
 
 from ...errors import BadInput
 from ...files import open_text, read_text
-from ..corpus import Skip
+from ..skips import Skip
 
 BLOCK = 2**18  # characters read at once
 

@@ -57,7 +57,7 @@ def refuse_overlap(train: Corpus, held_out: Corpus, drop: bool = False) -> Corpu
     if not len(leaked):
         return train
 
-    by_chance = train.noun == "text" and len(leaked) <= CHANCE_SHARE * len(held_out)
+    by_chance = train.recurs_by_chance and len(leaked) <= CHANCE_SHARE * len(held_out)
     if not (drop or by_chance):
         example, twin = held_out.items[leaked[0]], train.items[positions[leaked[0]]]
         raise UserError(

@@ -100,4 +100,5 @@ def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: i
         if not (rows := PackedRows(path, first, length)):
             raise UserError(f"{source} holds no text")
     sizes = (len(first) + min(rows.stretch, rows.total - start) for start in range(0, rows.total, rows.stretch))
-    return Corpus(source, rows, [Item(row, "", size) for row, size in enumerate(sizes)], noun="row", content=content)
+    items = [Item(row, "", size) for row, size in enumerate(sizes)]
+    return Corpus(source, rows, items, noun="row", content=content, has_checksums=False)

@@ -1,16 +1,23 @@
-"""Cuts a recording of any length into windows while it is being decoded."""
+"""Every way in which a long recording is cut.
+
+Training cuts items, by their times: `equal_windows` for pretraining, and `classifier_windows`. Inference cuts samples
+while they are being decoded: `with_context` for outputs at every frame, and `side_by_side` for a classifier.
+"""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
-from ..models.pooling import window_starts
+from ...data.corpus import Item
+from ...models.configuration_audio import D2VAudioConfig
+from ...models.pooling import window_starts
 
 WINDOW_SECONDS = 30  # for a classifier that has no length of its own
 WHOLE_SECONDS = 38  # longer audio is cut up, because attention grows with the square of the length
 SEAM_SECONDS = (3, 12)  # how long after one seam the next may lie
-CONTEXT_SECONDS = 0.5  # heard beyond each seam
+CONTEXT_SECONDS = 0.5  # read beyond each seam
 PAUSE_SECONDS = 0.5
 
 
@@ -23,7 +30,25 @@ class Window(NamedTuple):
     last: int
 
 
-class _Tape:
+def equal_windows(clip: Item, seconds: float) -> list[Item]:
+    """Equal parts of about that length, so that a long recording weighs by its length."""
+    count = int(clip.size / seconds + 0.5)
+    if count < 2:
+        return [clip]
+    size = clip.size / count
+    starts = ((clip.start or 0) + i * size for i in range(count))
+    return [clip._replace(name=f"{clip.name}, from {start:.1f} s", size=size, start=start) for start in starts]
+
+
+def classifier_windows(clip: Item, seconds: float) -> list[Item]:
+    """Each window carries the clip's labels. They are cut as the model cuts them, to the millisecond."""
+    if clip.size <= seconds:
+        return [clip]
+    starts = window_starts(int(1000 * clip.size), max(1, int(1000 * seconds)))
+    return [clip._replace(start=(clip.start or 0) + start / 1000, size=seconds) for start in starts]
+
+
+class _SampleBuffer:
     """The part of a stream that is still needed."""
 
     def __init__(self, blocks: Iterable[np.ndarray]) -> None:
@@ -44,12 +69,12 @@ class _Tape:
         return window, self.samples[: window.end - window.start].copy()
 
 
-def with_context(config: Any, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:
+def with_context(config: D2VAudioConfig, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:
     """For outputs at every frame. The windows overlap, meet in pauses, and begin on the recording's own frames.
 
-    They are about a sentence long, because a model normalises all that it hears together, other speakers included.
+    They are about a sentence long, because a model normalises all of its input together, other speakers included.
     """
-    hop, tape, first = config.inputs_to_logits_ratio, _Tape(blocks), 0
+    hop, buffer, first = config.inputs_to_logits_ratio, _SampleBuffer(blocks), 0
     whole = min(WHOLE_SECONDS, config.longest_seconds)
     scale = min(1, whole / (SEAM_SECONDS[1] + 2 * CONTEXT_SECONDS))
     earliest, latest, context, pause = (
@@ -57,12 +82,12 @@ def with_context(config: Any, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Wi
         for s in (*SEAM_SECONDS, CONTEXT_SECONDS, PAUSE_SECONDS)
     )
     limit = max(int(whole * config.sampling_rate), latest + context)
-    while (end := tape.reach(limit)) > limit:
-        heard = tape.samples[first + earliest - tape.start : first + latest - tape.start]
-        seam = first + earliest + _quietest(heard, hop, pause)
-        yield tape.cut(Window(max(0, first - context), seam + context, first, seam))
+    while (end := buffer.reach(limit)) > limit:
+        candidates = buffer.samples[first + earliest - buffer.start : first + latest - buffer.start]
+        seam = first + earliest + _quietest(candidates, hop, pause)
+        yield buffer.cut(Window(max(0, first - context), seam + context, first, seam))
         first, limit = seam, seam + latest + context
-    yield tape.cut(Window(max(0, first - context), end, first, end))
+    yield buffer.cut(Window(max(0, first - context), end, first, end))
 
 
 def _quietest(samples: np.ndarray, hop: int, length: int) -> int:
@@ -75,13 +100,18 @@ def _quietest(samples: np.ndarray, hop: int, length: int) -> int:
 
 def side_by_side(size: int, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:
     """For a classifier: the windows that its `forward` would cut from the whole recording."""
-    tape, first = _Tape(blocks), 0
-    while (end := tape.reach(first + size)) > first + size:
-        yield tape.cut(Window(first, first + size, first, first + size))
+    buffer, first = _SampleBuffer(blocks), 0
+    while (end := buffer.reach(first + size)) > first + size:
+        yield buffer.cut(Window(first, first + size, first, first + size))
         first += size
-    yield tape.cut(Window(window_starts(end, size)[-1], end, first, end))
+    yield buffer.cut(Window(window_starts(end, size)[-1], end, first, end))
 
 
-def counted_frames(config: Any, window: Window) -> slice:
+def counted_frames(config: D2VAudioConfig, window: Window) -> slice:
     hop, frames = config.inputs_to_logits_ratio, config.num_frames(window.end - window.start)
     return slice((window.first - window.start) // hop, min(frames, -((window.start - window.last) // hop)))
+
+
+def join_frames(config: D2VAudioConfig, outputs: Iterable[tuple[Window, Tensor]]) -> Iterator[Tensor]:
+    """The outputs for the windows of `with_context`, without the context: each frame of the recording once."""
+    return (frames[counted_frames(config, window)] for window, frames in outputs)

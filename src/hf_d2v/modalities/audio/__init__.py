@@ -1,0 +1,1 @@
+"""Speech and sound, as a modality."""
