@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 import hf_d2v
 from hf_d2v import UserError, load_corpus
 from hf_d2v.data.columns import Columns
-from hf_d2v.data.corpus import Item, Packed
+from hf_d2v.data.corpus import Packed
+from hf_d2v.data.items import Item
 from hf_d2v.data.loading import list_rows
 from hf_d2v.data.text import packing
 from hf_d2v.modalities import MODALITIES

@@ -8,29 +8,17 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from .cells import Segment
+from .items import Item
 from .skips import Skip, SkipLimit
 from .splits.holdout import choose_held_out
 
 logger = logging.getLogger(__name__)
-
-
-class Item(NamedTuple):
-    row: int  # in `Corpus.inputs`
-    name: str
-    size: float  # seconds of audio, tokens of text, or 1
-    text: str = ""
-    speaker: str = ""
-    label: Any = None
-    start: float | None = None  # if it is only a part of its recording
-    channel: int | None = None  # counted from 0; None for a mix of all
-    checksum: int = 0  # 64 bits, of its whole recording, image or text; 0 if unknown
-    seekable: bool | None = None  # whether a span of its recording can be found by timestamps
 
 
 @dataclass(frozen=True)
@@ -71,6 +59,8 @@ class Corpus:
     content: str = ""  # a checksum of the inputs, where the items do not tell them apart
     firsts: Sequence[int] = (0,)  # the first row of each source that it was joined from
     split: str | None = None  # the split of the source that the rows came from
+    in_files: bool = True  # whether a string in `inputs` is a path, and not the input itself
+    has_spans: bool = False  # whether an item may be a part of a recording
     recurs_by_chance: bool = False  # whether separate sets may share a few items, as they do short texts
     has_checksums: bool = True  # on its items. Rows of packed text have only `content`
     trained_on: int = 0  # validation items that are also training items, which only release 0.3 allowed
@@ -147,7 +137,9 @@ class Corpus:
 
         A recording, with all its spans and copies, stays on one side. So does a speaker, if the fraction allows it.
         """
-        is_held_out = choose_held_out(self, fraction, seed)
+        is_held_out = choose_held_out(
+            self.items, fraction, seed, self.source, "recording" if self.has_spans else self.noun
+        )
         training = list(compress(self.items, ~is_held_out))
         validation = list(compress(self.items, is_held_out))
         return replace(self, items=training), replace(self, items=validation, skipped=[])

@@ -15,7 +15,8 @@ from ..modalities import MODALITIES
 from ..modalities.base import Examined, IndexOptions, Modality
 from .cells import file_name
 from .columns import Columns
-from .corpus import Corpus, Item
+from .corpus import Corpus
+from .items import Item
 from .labels.cells import infer_problem, read_labels
 from .loading import list_rows
 from .skips import Skip

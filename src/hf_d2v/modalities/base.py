@@ -12,9 +12,10 @@ from transformers import PreTrainedModel
 
 from ..data.batching.examples import Examples
 from ..data.cells import Measurement
-from ..data.corpus import Corpus, Item
+from ..data.corpus import Corpus
 from ..data.indexing.measuring import Measure
 from ..data.inputs import Inputs
+from ..data.items import Item
 from ..data.readers.listing import Listing
 from ..errors import UserError
 from ..recipes import Recipe

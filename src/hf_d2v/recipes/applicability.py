@@ -1,8 +1,6 @@
 """Refuses an option that the user chose and the run would ignore. The settings classes say which those are."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from ..errors import UserError
 
@@ -58,13 +56,3 @@ class Choice:
         if self.name in unread and not self.is_off:
             advice = f"did you mean --{unread.meant}?" if unread.meant else "leave it out"
             raise UserError(f"{self} has no effect {unread.reason}; {advice}")
-
-
-def unread_by_recipe(head: str, settings: Any, config: Any, command: Command) -> Iterator[Unread]:
-    return settings.unread_in_run(config, command)
-
-
-def unread_by_start(head: str, config: Any, command: Command) -> Iterator[Unread]:
-    from .settings import SCHEMAS
-
-    return SCHEMAS[config.modality, head].model_construct().unread_by_start(command)

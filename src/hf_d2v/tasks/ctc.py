@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers.utils import ModelOutput
 
 from ..data.batching.collators import D2VDataCollatorForCTC
-from ..data.corpus import Item
+from ..data.items import Item
 from ..data.text.vocabulary import Alphabet, TextRules, build_processor, extend_processor, frames_needed, spells
 from ..errors import UserError
 from ..hub.loading import open_model

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..data.columns import Columns, plain
-from ..data.corpus import Corpus, Item
+from ..data.corpus import Corpus
 from ..data.inputs import Inputs
+from ..data.items import Item
 from ..data.labels.cells import infer_problem, read_labels
 from ..data.labels.label_set import LabelSet
 from ..data.loading import list_rows

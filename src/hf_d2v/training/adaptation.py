@@ -7,7 +7,7 @@ from ..errors import UserError
 from ..hub.saved import SavedModel
 from ..models.configuration import D2VConfig
 from ..recipes import Recipe, load_recipe
-from ..recipes.settings import Settings
+from ..recipes.settings import Finetune, Settings
 
 logger = logging.getLogger(__name__)
 MUCH_LARGER = 3  # times the depth and width that a recipe was made for. Large is 2.7 times Base
@@ -21,7 +21,7 @@ def for_larger_model(recipe: Recipe, start: D2VConfig) -> dict[str, Any]:
     rate falls by their product, which takes the tiny recipes to about the published rates of Base and Large.
     """
     settings = recipe.settings
-    if recipe.task != "finetune" or not settings.architecture or settings.freeze_encoder:
+    if not isinstance(settings, Finetune) or not settings.architecture or settings.freeze_encoder:
         return {}
     own = load_recipe(settings.architecture, "pretrain").config()
     ratio = (start.num_hidden_layers * start.hidden_size) / (own.num_hidden_layers * own.hidden_size)
@@ -52,7 +52,7 @@ def check_phases(settings: Settings, has_model: bool) -> None:
     """Refuses phases that do not fit into the run, whose length must be in steps by now."""
     total = settings.max_steps or 0
     advice = "lower it, or give a share of the run such as 0.1"
-    trains_encoder = not getattr(settings, "freeze_encoder", False)
+    trains_encoder = not (isinstance(settings, Finetune) and settings.freeze_encoder)
     if has_model and trains_encoder and settings.head_only_steps >= total:
         raise UserError(
             f"head_only_steps {settings.head_only_steps:g} covers all {total} steps, so the encoder would never learn; "

@@ -36,7 +36,8 @@ class Checkpoints:
             sums = json.loads((path / CHECKSUMS).read_bytes())
             return next((f"{name} has changed" for name in sums if checksum(path / name) != sums[name]), None)
         except (OSError, ValueError) as error:
-            return f"{Path(getattr(error, 'filename', None) or 'a file').name} cannot be read"
+            file = error.filename if isinstance(error, OSError) else None
+            return f"{Path(file or 'a file').name} cannot be read"
 
     def newest(self) -> int:
         """The step of the last whole one, or 0."""

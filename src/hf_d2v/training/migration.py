@@ -14,7 +14,8 @@ import torch
 
 from ..data.audio.waveforms import measure_audio
 from ..data.cells import Measurement, explained, file_name, open_cell
-from ..data.corpus import Corpus, Item
+from ..data.corpus import Corpus
+from ..data.items import Item
 from ..errors import BadInput, UserError
 from ..files import read_json_lines
 from ..recipes import Recipe

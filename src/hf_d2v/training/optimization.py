@@ -10,20 +10,24 @@ import torch
 from torch import Tensor
 
 from ..errors import RunStopped
+from ..models.configuration import D2VConfig
+from ..recipes.settings import Finetune, Settings
 
 logger = logging.getLogger(__name__)
 MAX_BAD_STEPS = 20  # in a row
 
 
-def peak_rate(name: str, config: Any, settings: Any) -> float:
+def peak_rate(name: str, config: D2VConfig, settings: Settings) -> float:
     """In fine-tuning the head may have its own rate, and each block below it gets `layer_decay` of the one above."""
+    if not isinstance(settings, Finetune):
+        return settings.learning_rate
     if not name.startswith("d2v."):
-        own = getattr(settings, "head_learning_rate", None)
+        own = settings.head_learning_rate
         return settings.learning_rate if own is None else own
     layer = re.search(r"\.layers\.(\d+)\.", name)
     below = config.num_hidden_layers - (int(layer[1]) if layer else -1)
     final = config.norm_first and name.startswith("d2v.encoder.norm.")
-    return settings.learning_rate * getattr(settings, "layer_decay", 1) ** (0 if final else below)
+    return settings.learning_rate * settings.layer_decay ** (0 if final else below)
 
 
 def make_optimizer(model: Any, settings: Any) -> torch.optim.AdamW:

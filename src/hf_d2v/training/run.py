@@ -18,7 +18,7 @@ from ..modalities import MODALITIES
 from ..modalities.base import RunSetup
 from ..recipes import Recipe, load_recipe, model_values
 from ..recipes.applicability import Unread
-from ..recipes.settings import MAY_CHANGE
+from ..recipes.settings import MAY_CHANGE, Pretrain
 from .adaptation import adapted_settings
 from .hardware import Hardware
 from .migration import measure_as_in_0_3, phases_as_in_0_3
@@ -34,7 +34,7 @@ def open_run(
     """Holds the output folder meanwhile, and publishes it afterwards if that is wanted."""
     recipe = load_recipe(name, task, **overrides)
     settings = recipe.settings
-    if task == "pretrain" and settings.keep_objective and not model:
+    if isinstance(settings, Pretrain) and settings.keep_objective and not model:
         raise UserError(f"{recipe.name} goes on from a pretrained encoder; name one with --model")
     _check_trackers(settings.report_to)
     hardware = Hardware(settings)

@@ -85,7 +85,8 @@ class RunFolder:
         """Explains the two faults that come from outside the run."""
         cause = None
         if isinstance(error, Exception) and not isinstance(error, UserError):
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or re.search(_FULL, str(error)):
+            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            if is_full or re.search(_FULL, str(error)):
                 cause = f"there is no room left on the disk for {self.path}; free some"
             elif isinstance(error, RuntimeError) and re.search(_DEAD, str(error)):
                 cause = "another process of this run has died, for example for lack of memory"

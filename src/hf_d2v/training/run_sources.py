@@ -10,7 +10,8 @@ from ..data.loading import list_rows, validation_split
 from ..data.readers.listing import Listing
 from ..errors import UserError
 from ..hub.destination import check_access
-from ..recipes.applicability import Command, Unread, unread_by_recipe, unread_by_start
+from ..recipes.applicability import Command, Unread
+from ..recipes.settings import Pretrain
 from .run import Run
 
 
@@ -55,9 +56,9 @@ class RunSources:
             has_validation=bool(self.validation or run.settings.eval_fraction),
             processes=run.hardware.processes.count,
         )
-        for unread in unread_by_recipe(run.recipe.head, run.settings, run.config, command):
+        for unread in run.settings.unread_in_run(run.config, command):
             run.refuse(unread)
-        for unread in unread_by_start(run.recipe.head, run.config, command):
+        for unread in run.settings.unread_by_start(command):
             run.refuse(unread, flags_only=True)
         if run.recipe.task == "finetune" and not run.folder.began_in_0_3:
             run.refuse(Unread("allow_data_change", "in fine-tuning; start a new run from a checkpoint with --model"))
@@ -94,7 +95,7 @@ class RunSources:
             yield Unread("dataset_config dataset_revision", "on local data: it is for a Hub dataset")
         if "data_dir" not in read:
             yield Unread("data_dir", "unless the data is a table that names files")
-        has_probe = self.run.recipe.task == "pretrain" and self.run.settings.probe_data
+        has_probe = isinstance(self.run.settings, Pretrain) and self.run.settings.probe_data
         if "columns" not in read and not has_probe:
             yield Unread(" ".join(f"{role.name}_column" for role in fields(Columns)), "on data that has no table")
 

@@ -9,15 +9,16 @@ import torch
 from numpy.random import Generator
 
 from ...errors import BadInput
-from ..corpus import Corpus, Item
+from ..corpus import Corpus
 from ..inputs import Example, Inputs
+from ..items import Item
 from ..labels.label_set import LabelSet
 from ..skips import Skip
 
 
 @dataclass(eq=False)
 class Examples(torch.utils.data.Dataset):
-    """A corpus whose inputs are arrays already. A modality's subclass decodes them, and augments them if `training`."""
+    """A corpus as a dataset of plain views. A modality's subclass may crop them, and augment them if `training`."""
 
     corpus: Corpus
     inputs: Inputs
@@ -86,7 +87,8 @@ class Examples(torch.utils.data.Dataset):
         return list(map(self.draw, indices, epochs))
 
     def read(self, item: Item, rng: Generator) -> np.ndarray:
-        return self.corpus.input(item)
+        """The item's array. Whatever is random in it comes from `rng`."""
+        return self.inputs.load(self.corpus.input(item))
 
 
 def empty_example(key: str) -> Example:

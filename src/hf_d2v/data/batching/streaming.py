@@ -13,7 +13,8 @@ import numpy as np
 
 from ...errors import BadInput, UserError
 from ..cells import Segment
-from ..corpus import Corpus, Item
+from ..corpus import Corpus
+from ..items import Item
 from ..readers.listing import Listing
 from ..skips import Skip, SkipLimit
 from .examples import Examples

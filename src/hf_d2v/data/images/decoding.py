@@ -32,7 +32,7 @@ def load_image(source: Any, min_side: int | None = None) -> Image.Image:
         except Image.DecompressionBombError:
             raise BadInput(f"it has more than {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels") from None
         except (OSError, SyntaxError, ValueError, TypeError) as error:
-            if isinstance(error, BadInput) or getattr(error, "errno", None):
+            if isinstance(error, BadInput) or (isinstance(error, OSError) and error.errno):
                 raise
             if isinstance(source, np.ndarray):
                 raise BadInput("an array of pixels must be uint8, [height, width] or [height, width, 3]") from None

@@ -9,7 +9,8 @@ from tqdm.auto import tqdm
 
 from ...errors import BadInput
 from ..cells import file_name
-from ..corpus import Corpus, Item
+from ..corpus import Corpus
+from ..items import Item
 from ..readers.listing import Listing
 from ..skips import Skip
 from .measuring import Measure, Measurements, measure_chunk, measure_source

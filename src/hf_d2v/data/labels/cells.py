@@ -9,7 +9,8 @@ from typing import Any
 
 from ...errors import UserError
 from ...models.classification import MULTI, REGRESSION, SINGLE
-from ..corpus import Corpus, Item
+from ..corpus import Corpus
+from ..items import Item
 from .numbers import NUMBER, is_missing_number, plain_numbers
 
 Label = dict[str, float]  # the weight of each class that a row has; in regression, the value of each output
@@ -179,7 +180,7 @@ def read_labels(corpus: Corpus, problem: str, known: Sequence[str] = ()) -> Corp
         return weights if weights or problem == MULTI else None
 
     items = [item._replace(label=label(item, words)) for item, words in zip(corpus.items, rows, strict=True)]
-    if isinstance(corpus.inputs, list) and corpus.noun != "text":
+    if isinstance(corpus.inputs, list) and corpus.in_files:
         if problem == MULTI:
             items = _merged(items, corpus.inputs)
         else:
@@ -208,7 +209,7 @@ def _refuse_two_labels(items: list[Item], corpus: Corpus) -> None:
             continue
         other = first.setdefault(_example(item, corpus.inputs), item)
         if other.label != item.label:
-            times = "name their times with --start_column and --end_column, " if corpus.noun == "clip" else ""
+            times = "name their times with --start_column and --end_column, " if corpus.has_spans else ""
             raise UserError(
                 f"{corpus.source} gives one file different labels ({other.name}; {item.name}); {times}keep one of "
                 f"the rows, or add --problem_type {MULTI}"

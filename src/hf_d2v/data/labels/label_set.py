@@ -12,7 +12,8 @@ import numpy as np
 
 from ...errors import UserError
 from ...models.classification import IGNORED, REGRESSION, SINGLE, problem_type
-from ..corpus import Corpus, Item
+from ..corpus import Corpus
+from ..items import Item
 from .cells import words_of
 from .numbers import NUMBER
 

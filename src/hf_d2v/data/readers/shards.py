@@ -26,7 +26,7 @@ def parquet_rows(path: str) -> Rows:
             for batch in file.iter_batches(64, use_threads=False):
                 yield from batch.to_pylist()
     except (OSError, pyarrow.ArrowException) as error:
-        if getattr(error, "errno", None):  # a fault of the disk, which may pass
+        if isinstance(error, OSError) and error.errno:  # a fault of the disk, which may pass
             raise
         raise DamagedShard("the shard is damaged") from None
 

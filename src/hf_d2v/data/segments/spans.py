@@ -11,8 +11,8 @@ import numpy as np
 
 from ...errors import BadInput, UserError
 from ..cells import cell_text, file_name
-from ..corpus import Item
 from ..indexing.measuring import Measurements
+from ..items import Item
 from ..readers.listing import Listing
 from ..readers.manifests import as_table
 from .channels import Channels

@@ -13,7 +13,8 @@ from ...errors import BadInput, UserError
 from ...files import cache_folder
 from ...locks import locked
 from ..cells import cell_text
-from ..corpus import Corpus, Item
+from ..corpus import Corpus
+from ..items import Item
 
 CHUNK = 2000  # texts tokenised at once
 CHUNK_CHARACTERS = 2_000_000  # or fewer texts, if they are long

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from ...data.audio.waveforms import change_speed, load_audio
 from ...data.batching.examples import Examples
-from ...data.corpus import Item
+from ...data.items import Item
 from ...errors import BadInput
 
 # A corpus up to this long is decoded only once: with a small model, decoding would be half of each step. Each loader

@@ -12,9 +12,10 @@ from transformers import PreTrainedModel
 from ...data.audio.waveforms import ARRAY_RATE, SUFFIXES, load_audio, measure_audio, stream_audio
 from ...data.cells import Measurement
 from ...data.columns import plain
-from ...data.corpus import Corpus, Item
+from ...data.corpus import Corpus
 from ...data.indexing.index import make_corpus, measure_files
 from ...data.inputs import Inputs
+from ...data.items import Item
 from ...data.readers.listing import Listing
 from ...data.segments.spans import Clips
 from ...errors import BadInput, UserError
@@ -45,7 +46,7 @@ class AudioModality(Modality):
         measurements = measure_files(name, listing, cells, outline, options.measure_recording or measure_audio)
         _refuse_arrays_at_other_rates(name, listing)
         clips = Clips(name, listing, outline, measurements, options.channel)
-        corpus = make_corpus(name, listing, self.noun, cells, outline, clips.item)
+        corpus = replace(make_corpus(name, listing, self.noun, cells, outline, clips.item), has_spans=True)
         if options.transcribed:
             corpus = corpus.without(lambda clip: None if clip.text.strip() else "no transcript")
         if options.min_seconds:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ...data.corpus import Item
+from ...data.items import Item
 from ...models.configuration_audio import D2VAudioConfig
 from ...models.pooling import window_starts
 

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from ...data.batching.examples import Examples
 from ...data.cells import Measurement, explained, open_cell
-from ...data.corpus import Corpus, Item
+from ...data.corpus import Corpus
 from ...data.images.augmentation import ImageAugmentation
 from ...data.images.decoding import SUFFIXES, load_image
 from ...data.indexing.checksums import file_checksum
 from ...data.indexing.index import cells_checksum, make_corpus, measure_files
 from ...data.inputs import Example, Inputs
+from ...data.items import Item
 from ...data.processors import make_image_processor
 from ...data.readers.listing import Listing
 from ...models.configuration_vision import D2VVisionConfig
@@ -34,7 +35,7 @@ class ImageExamples(Examples):
 
     def read(self, item: Item, rng: Generator) -> np.ndarray:
         if not self.training:
-            return self.inputs.load(self.corpus.input(item))
+            return super().read(item, rng)
         augment = ImageAugmentation(*(getattr(self.settings, option.name) for option in fields(ImageAugmentation)))
         return augment(self.corpus.input(item), self.inputs.config.image_size, self.inputs.normalise, rng)
 

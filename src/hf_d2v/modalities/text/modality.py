@@ -6,14 +6,17 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
+from numpy.random import Generator
 from transformers import PreTrainedTokenizerBase
 
 from ...data.batching.examples import Examples
 from ...data.cells import cell_text
-from ...data.corpus import Corpus, Item
+from ...data.corpus import Corpus
 from ...data.indexing.checksums import text_checksum
 from ...data.indexing.index import cells_checksum, make_corpus
 from ...data.inputs import Inputs
+from ...data.items import Item
 from ...data.processors import adopt_tokenizer, complete_tokenizer, load_tokenizer, train_tokenizer, vocabulary_fields
 from ...data.readers.listing import Listing
 from ...data.splits.overlap import refuse_shared_text
@@ -29,6 +32,9 @@ TOKENIZER_CHUNKS = 1000  # of a stream's rows, to train a tokenizer on
 
 class TextExamples(Examples):
     """Texts that have been tokenised."""
+
+    def read(self, item: Item, rng: Generator) -> np.ndarray:
+        return self.corpus.input(item)
 
     @staticmethod
     def describe_total(size: float) -> str:
@@ -59,7 +65,7 @@ class TextModality(Modality):
 
         inputs = rows if len(columns) > 1 else [text for (text,) in rows]
         corpus = make_corpus(name, listing, self.noun, inputs, rows, make_item)
-        return replace(corpus, content=cells_checksum(listing, rows), recurs_by_chance=True)
+        return replace(corpus, content=cells_checksum(listing, rows), in_files=False, recurs_by_chance=True)
 
     def examiner(self, corpus: Corpus) -> Callable[[Item], Examined]:
         return lambda item: Examined(item, sum(map(len, _texts_of(corpus, item))), item.checksum)
