@@ -51,7 +51,9 @@ class SeriesForPreTraining(D2VForPreTraining):
     def __init__(self, config):
         super().__init__(config, SeriesModel(config))
 
-    def forward(self, readings, attention_mask, bool_masked_pos, num_items_in_batch, token_counts):
+    def forward(
+        self, readings, attention_mask, bool_masked_pos, labels=None, num_items_in_batch=None, token_counts=None
+    ):
         return self.pretrain(readings, attention_mask, bool_masked_pos, num_items_in_batch, token_counts)
 
 

@@ -32,7 +32,7 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _data_options(arguments: Namespace) -> dict[str, Any]:
-    return _given(arguments, *DATA_FLAGS) | {"columns": Columns.of(arguments)}
+    return _given(arguments, *DATA_FLAGS) | {"columns": Columns.of(vars(arguments))}
 
 
 def _column_flags(arguments: Namespace) -> list[str]:
@@ -117,7 +117,9 @@ def predict(arguments: Namespace) -> None:
     timed = arguments.timestamps or bool(arguments.format)
     _refuse_unused_by_predict(arguments, predictor, timed)
     failures: list[str] = []
-    origins, sources = find_inputs(arguments.inputs, predictor.config.modality, Columns.of(arguments), failures.append)
+    origins, sources = find_inputs(
+        arguments.inputs, predictor.config.modality, Columns.of(vars(arguments)), failures.append
+    )
     if arguments.format and (len(sources) > 1 or not predictor.recognises):
         raise UserError("--format writes the subtitles of one recording, and needs a recogniser")
     names = [", ".join(origin.values()) for origin in origins]

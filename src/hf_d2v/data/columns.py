@@ -1,9 +1,9 @@
 """Which column of a table holds what."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 from ..errors import MissingColumn, UserError
 from .segments.time_headers import TIME_NAMES, find_time_column
@@ -43,9 +43,9 @@ class Columns:
     channel: str | None = None
 
     @classmethod
-    def of(cls, flags: Any) -> "Columns":
+    def of(cls, flags: Mapping[str, Any]) -> Self:
         """From settings or arguments with names such as `text_column`."""
-        return cls(**{role.name: getattr(flags, f"{role.name}_column", None) for role in fields(cls)})
+        return cls(**{role.name: flags.get(f"{role.name}_column") for role in fields(cls)})
 
     def name_for(self, role: str) -> str | None:
         """The user's name for the column of that role, if they gave one."""
@@ -81,3 +81,6 @@ class Columns:
                 missing = f"column {wanted!r}" if wanted else f"{role} column"
                 raise MissingColumn(f"{source} has no {missing}, only {names}; name one with --{role}_column")
         return found
+
+
+COLUMN_FLAGS = [f"{role.name}_column" for role in fields(Columns)]

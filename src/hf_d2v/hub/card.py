@@ -11,6 +11,7 @@ from huggingface_hub import ModelCard, ModelCardData
 
 from ..data.labels.label_set import LabelSet
 from ..data.text.text_rules import TextRules
+from ..data.text.vocabulary import tokenizer_of
 from ..modalities import MODALITIES
 from ..models.classification import MULTI
 from ..models.registry import RECOGNISERS, head_of
@@ -48,7 +49,7 @@ def carry_licence(credit: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def language_of(processor: Any) -> str | None:
     """The BCP 47 tag that a recogniser was trained with."""
-    tokenizer = getattr(processor, "tokenizer", None)
+    tokenizer = tokenizer_of(processor)
     return TextRules.of(tokenizer).language if tokenizer else None
 
 
@@ -117,7 +118,7 @@ def save_with_card(model: Any, processor: Any, folder: Path, name: str, facts: C
         problem=labels.problem.replace("_", " "),
         multi_label=labels.problem == MULTI,
         processor=processor is not None and type(processor).__name__,
-        ready=processor is not None and (head not in RECOGNISERS or hasattr(processor, "tokenizer")),
+        ready=processor is not None and (head not in RECOGNISERS or tokenizer_of(processor) is not None),
     )
     card.save(folder / "README.md")
 

@@ -14,7 +14,7 @@ from ..data.loading import list_rows
 from ..data.text.packing import chunks
 from ..data.text.punctuation import UNSPACED
 from ..data.text.text_rules import TextRules
-from ..data.text.vocabulary import Alphabet
+from ..data.text.vocabulary import Alphabet, tokenizer_of
 from ..errors import UserError
 from ..files import staging
 from ..hub.loading import open_model
@@ -68,7 +68,7 @@ def _rules_of(model: str | Path | None, revision: str | None) -> Callable[[str],
         if revision:
             raise UserError("--model_revision needs --model")
         return TextRules()
-    tokenizer = getattr(open_model(model, revision).processor, "tokenizer", None)
+    tokenizer = tokenizer_of(open_model(model, revision).processor)
     if tokenizer is None:
         raise UserError(f"--model must be a recogniser with its tokenizer, and {model} is not")
     return ScoringRules(Alphabet(tokenizer))

@@ -71,14 +71,14 @@ class LanguageModel:
 
 def _spellings(words: Sequence[str], letters: set[str], language: str | None) -> dict[str, str] | None:
     """Each letter of the alphabet in the case that most of `words` have, or None if it spells few of them in any."""
-    best, most = None, 0
+    best, best_count = None, 0
     for case in get_args(Case):
         spellings = {letter: change_case(letter, case, language) for letter in letters}
         own = set(spellings.values())
         spelled = sum(map(own.issuperset, words)) if len(own) == len(letters) else 0
-        if spelled > most:
-            best, most = spellings, spelled
-    return best if most >= min(len(words), len(letters)) / 2 else None
+        if spelled > best_count:
+            best, best_count = spellings, spelled
+    return best if best_count >= min(len(words), len(letters)) / 2 else None
 
 
 class LibrarySearch:

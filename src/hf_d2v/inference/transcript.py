@@ -79,8 +79,8 @@ class Transcript:
 
     def align(self, log_probs: Iterable[np.ndarray], frame_seconds: float) -> list[Word]:
         """Each word with its times, its `line` and that line's `line_score`."""
-        places = [word.labels for line in self.lines.values() for word in line]
-        word_starts = [place.start for place in places if place.stop > place.start]
+        label_ranges = [word.labels for line in self.lines.values() for word in line]
+        word_starts = [label_range.start for label_range in label_ranges if label_range.stop > label_range.start]
         spans = label_spans(log_probs, self.labels, self.alphabet.blank, word_starts, self.alphabet.space)
 
         words = []

@@ -63,8 +63,12 @@ def error_rates(predictions: Sequence[str], references: Sequence[str]) -> dict[s
 
 def aligned(prediction: str, reference: str) -> list[dict[str, str]]:
     """Stretches of both texts, each `equal`, `replace`, `delete` or `insert`. One word is aligned by its characters."""
-    said, heard = words(reference), words(prediction)
-    joint, sides = (" ", (said, heard)) if len(said) > 1 else ("", (characters(reference), characters(prediction)))
+    reference_words, predicted_words = words(reference), words(prediction)
+    joint, sides = (
+        (" ", (reference_words, predicted_words))
+        if len(reference_words) > 1
+        else ("", (characters(reference), characters(prediction)))
+    )
     return [
         {"edit": tag, "reference": joint.join(sides[0][a:b]), "prediction": joint.join(sides[1][c:d])}
         for tag, a, b, c, d in Levenshtein.opcodes(*sides).as_list()

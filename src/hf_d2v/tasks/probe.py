@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..data.columns import Columns, plain
+from ..data.columns import COLUMN_FLAGS, Columns, plain
 from ..data.corpus import Corpus
 from ..data.inputs import Inputs
 from ..data.items import Item
@@ -50,7 +50,8 @@ class _ProbeColumns(Columns):
 def _load_examples(settings: Any, modality: str) -> tuple[Corpus, bool]:
     """The probe's data, and whether it is transcribed rather than labelled."""
     kind = MODALITIES[modality]
-    columns = replace(_ProbeColumns.of(settings), label=settings.probe_label_column)
+    flags = settings.model_dump(include=set(COLUMN_FLAGS))
+    columns = replace(_ProbeColumns.of(flags), label=settings.probe_label_column)
 
     def load(transcribed: bool) -> Corpus:
         name, listing = list_rows(

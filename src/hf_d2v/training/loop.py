@@ -209,7 +209,8 @@ class Loop:
         path = self.folder.checkpoints.staged(step)
         self.engine.save(path)
         if self.processes.is_main:
-            self.task.processor.save_pretrained(path)
+            if self.task.processor is not None:
+                self.task.processor.save_pretrained(path)
             state = {"global_step": step, "stream": self.data.position(step), "log_history": self.best.history}
             (path / STATE_FILE).write_text(json.dumps(state))
         self.folder.commit(step, self.best.step, health.is_healthy)

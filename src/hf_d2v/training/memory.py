@@ -17,13 +17,13 @@ TRIAL_SHARE = 0.2  # of the room, from which a trial is large enough to scale up
 MakeBatch = Callable[[int], dict[str, Tensor]]  # of so many examples, each as large as any in the run
 
 
-def examples_that_fit(model: PreTrainedModel, hardware: Hardware, make_batch: MakeBatch, most: int) -> float:
-    """At least 1. There is no need to try more than `most`."""
+def examples_that_fit(model: PreTrainedModel, hardware: Hardware, make_batch: MakeBatch, limit: int) -> float:
+    """At least 1. There is no need to try more than `limit`."""
     layerdrop = model.config.layerdrop
     model.config.layerdrop = 0  # the largest pass skips no block
     model.train()
     with torch.random.fork_rng([] if hardware.on_cpu else [hardware.device]):
-        count = _on_cpu(model, hardware, make_batch) if hardware.on_cpu else _on_gpu(model, hardware, make_batch, most)
+        count = _on_cpu(model, hardware, make_batch) if hardware.on_cpu else _on_gpu(model, hardware, make_batch, limit)
     model.config.layerdrop = layerdrop
     return max(1, count)
 
@@ -44,13 +44,13 @@ def _on_cpu(model: PreTrainedModel, hardware: Hardware, make_batch: MakeBatch) -
     return 2 * room / max(1, sum(sizes))
 
 
-def _on_gpu(model: PreTrainedModel, hardware: Hardware, make_batch: MakeBatch, most: int) -> float:
+def _on_gpu(model: PreTrainedModel, hardware: Hardware, make_batch: MakeBatch, limit: int) -> float:
     """By the allocator's peak in ever larger passes, which includes what frozen layers and the teacher need."""
     torch.cuda.empty_cache()
     room = GPU_SHARE * (torch.cuda.mem_get_info(hardware.device)[0] - _training_state_bytes(model, hardware))
     count = 1
-    while (peak := _peak_bytes(model, hardware, make_batch(count))) < TRIAL_SHARE * room and count < most:
-        count = min(4 * count, most)
+    while (peak := _peak_bytes(model, hardware, make_batch(count))) < TRIAL_SHARE * room and count < limit:
+        count = min(4 * count, limit)
     model.zero_grad()
     torch.cuda.empty_cache()
     return count * room / peak

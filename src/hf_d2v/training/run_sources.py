@@ -1,10 +1,10 @@
 """The sources of a run's training and validation data, and their rows."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
-from ..data.columns import Columns
+from ..data.columns import COLUMN_FLAGS, Columns
 from ..data.corpus import Corpus
 from ..data.loading import list_rows, validation_split
 from ..data.readers.listing import Listing
@@ -66,7 +66,7 @@ class RunSources:
     def list_rows(self, **needs: bool) -> list[list[tuple[str, Listing]]]:
         """The name and the rows of each training source, and then of each validation source if there is one."""
         settings, modality = self.run.settings, self.run.recipe.modality
-        columns = Columns.of(settings)
+        columns = Columns.of(settings.model_dump(include=set(COLUMN_FLAGS)))
         if self.run.modality.is_spoken and not needs.get("transcribed"):  # then the transcripts are only the probe's
             columns = replace(columns, text=None)
         options = settings.model_dump(include={"dataset_config", "dataset_revision", "data_dir"})
@@ -97,7 +97,7 @@ class RunSources:
             yield Unread("data_dir", "unless the data is a table that names files")
         has_probe = isinstance(self.run.settings, Pretrain) and self.run.settings.probe_data
         if "columns" not in read and not has_probe:
-            yield Unread(" ".join(f"{role.name}_column" for role in fields(Columns)), "on data that has no table")
+            yield Unread(" ".join(COLUMN_FLAGS), "on data that has no table")
 
 
 def _has_spare_validation(source: Any, training_split: str | None) -> bool:

@@ -44,7 +44,7 @@ class Task(ABC):
     title: str  # such as "Pretraining"
     data: RunData
     collator: Collator
-    processor: Any  # saved beside the model
+    processor: Any  # saved beside the model, unless it is None
     mixing: Mixing | None = None
 
     evaluates: bool  # whether there is anything to score

@@ -75,10 +75,12 @@ class MicroBatches(torch.utils.data.Dataset):
         if step != self._step:
             self._step, self._places = step, cut_evenly(self.plan.lengths[chosen], self.parts)
 
-        def draw(places: Sequence[int]) -> dict[int, dict[str, Any]]:
+        def draw(positions: Sequence[int]) -> dict[int, dict[str, Any]]:
             # An example that is drawn several times in an epoch gets another view each time.
-            views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in places]
-            return dict(zip(places, self.examples.draw_many([int(chosen[i]) for i in places], views), strict=True))
+            views = [epoch if self.plan.weights is None else step * len(self.plan.sizes) + i for i in positions]
+            return dict(
+                zip(positions, self.examples.draw_many([int(chosen[i]) for i in positions], views), strict=True)
+            )
 
         examples = draw(self._places[part])
         return self.mix(examples, len(chosen), draw) if self.mix else list(examples.values())

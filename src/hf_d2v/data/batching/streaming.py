@@ -25,7 +25,7 @@ BUFFER_BYTES = 2**30
 
 
 class Example(NamedTuple):
-    place: tuple[int, ...]  # where to go on after it: epoch, group of shards, chunk, and examples taken of that
+    cursor: tuple[int, ...]  # where to go on after it: epoch, group of shards, chunk, and examples taken of that
     item: Item | Skip
     cell: Any
 
@@ -40,8 +40,8 @@ class Source:
     windows: Callable[[Item, Any], Iterable[tuple[Item, Any]]]
     settings: Any
 
-    def examples(self, place: Sequence[int] = (0, 0, 0, 0), epochs: float = math.inf) -> Iterator[Example]:
-        shards, (epoch, first_group, first_chunk, taken) = self.listing.shards, place
+    def examples(self, cursor: Sequence[int] = (0, 0, 0, 0), epochs: float = math.inf) -> Iterator[Example]:
+        shards, (epoch, first_group, first_chunk, taken) = self.listing.shards, cursor
         damaged: set[Skip] = set()
         limit = SkipLimit(self.settings.max_skipped_fraction, self.name, "shard")
         while epoch < epochs:
@@ -118,8 +118,8 @@ class Stream:
         start: Any = position or {"places": [(0, 0, 0, 0) for _ in sources], "drawn": [0 for _ in sources], "rows": 0}
         stopping = Event()
         readers: list[Iterator[Example]] = [
-            takewhile(lambda _: not stopping.is_set(), source.examples(place))
-            for source, place in zip(self.sources, start["places"], strict=True)
+            takewhile(lambda _: not stopping.is_set(), source.examples(cursor))
+            for source, cursor in zip(self.sources, start["places"], strict=True)
         ]
         with ThreadPoolExecutor(1) as thread, ExitStack() as on_exit:
             on_exit.callback(stopping.set)  # so that Ctrl-C does not wait for the next buffer to fill
@@ -140,16 +140,16 @@ class Stream:
 
     def _fill(self, readers: list[Iterator[Example]], start: dict[str, Any]) -> tuple[Corpus, int, dict[str, Any]]:
         """A whole number of steps, that number, and where the next buffer begins."""
-        settings, places, drawn = self.settings, list(start["places"]), list(start["drawn"])
+        settings, cursors, drawn = self.settings, list(start["places"]), list(start["drawn"])
         examples, total, held = [], 0.0, 0
         for steps in count(1):
             while total < steps * settings.step_size:
                 behind = min(range(len(readers)), key=lambda i: drawn[i] / self.weights[i])
                 examples.append(example := next(readers[behind]))
-                if example.place[0] > places[behind][0] and not drawn[behind]:
+                if example.cursor[0] > cursors[behind][0] and not drawn[behind]:
                     raise UserError(f"{self.sources[behind].name} has no usable row")
                 size = self.like.size_of(example.item) if isinstance(example.item, Item) else 0
-                places[behind], drawn[behind] = example.place, drawn[behind] + size
+                cursors[behind], drawn[behind] = example.cursor, drawn[behind] + size
                 total, held = total + size, held + _bytes(example.cell)
             if len(examples) >= settings.shuffle_buffer or held >= BUFFER_BYTES:
                 break
@@ -159,4 +159,4 @@ class Stream:
         limit = buffer.skip_limit(settings.max_skipped_fraction)
         if limit.is_exceeded(skipped, rows):
             limit.check(buffer.skipped, len(examples))
-        return buffer, steps, {"places": places, "drawn": drawn, "rows": rows, "skipped": skipped}
+        return buffer, steps, {"places": cursors, "drawn": drawn, "rows": rows, "skipped": skipped}

@@ -71,12 +71,12 @@ def _enhance(kind: Any) -> Operation:
     return lambda image, strength: kind(image).enhance(1 + 0.9 * strength)
 
 
-def _affine(entry: int, most: float) -> Operation:
+def _affine(entry: int, max_value: float) -> Operation:
     """Shears or shifts, by the entry of the matrix that it changes."""
 
     def apply(image: Image.Image, strength: float) -> Image.Image:
         matrix = [1.0, 0, 0, 0, 1, 0]
-        matrix[entry] = most * strength * (image.width if entry % 3 == 2 else 1)
+        matrix[entry] = max_value * strength * (image.width if entry % 3 == 2 else 1)
         return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR, fillcolor=GREY)
 
     return apply

@@ -88,9 +88,9 @@ class LabelSet:
     def ids(self) -> dict[str, int]:
         """By name in any spelling, and by position where the outputs have no names of their own."""
         is_unnamed = self.problem == REGRESSION or all(name == f"LABEL_{i}" for i, name in enumerate(self.names))
-        places = {str(i): i for i in range(len(self.names))} if is_unnamed else {}
+        class_ids = {str(i): i for i in range(len(self.names))} if is_unnamed else {}
         exact = {name: i for i, name in enumerate(self.names)}
-        return places | {_folded(name): i for name, i in exact.items()} | exact
+        return class_ids | {_folded(name): i for name, i in exact.items()} | exact
 
     def id_of(self, name: str) -> int | None:
         return self.ids.get(name, self.ids.get(_folded(name)))

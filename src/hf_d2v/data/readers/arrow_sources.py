@@ -75,18 +75,18 @@ class ArrowReader(TableReader):
         if self.streaming:
             return self.stream({file: partial(read, file) for file in files}, source, None)
         rows: list[Row] = []
-        places: list[str] = []
+        row_names: list[str] = []
         for file in files:
             try:
                 rows += read(file)
             except shards.DamagedShard:
                 raise UserError(f"{file} is damaged, or is not an uncompressed tar file") from None
-            places += [os.path.basename(file)] * (len(rows) - len(places))
+            row_names += [os.path.basename(file)] * (len(rows) - len(row_names))
         splits = splits_in_columns(manifests.as_table(rows)) or [""] * len(rows)
-        kept, split = self.split.select(splits, source, places.__getitem__)
+        kept, split = self.split.select(splits, source, row_names.__getitem__)
         if not kept:
             return self.empty()
-        listing = self._of_rows([rows[row] for row in kept], lambda row: places[kept[row]], None)
+        listing = self._of_rows([rows[row] for row in kept], lambda row: row_names[kept[row]], None)
         return listing._replace(split=split.confirm(source))
 
     def dataset_dict(self, splits: Mapping[str, Any], source: object) -> Listing:

@@ -97,7 +97,7 @@ class TableReader:
         first_headers: dict[str, str] = {}
         tables: list[Table] = []
         first_rows: list[int] = []  # of each table
-        places: list[str] = []
+        row_names: list[str] = []
         splits: list[str] = []
         for path in paths:
             table, lines, root = self._read(path)
@@ -112,11 +112,11 @@ class TableReader:
                 cells.setdefault(role, []).extend(column)
             splits += self.row_splits(table, names, path) or [""] * len(lines)
             tables.append(table)
-            first_rows.append(len(places))
+            first_rows.append(len(row_names))
             name = path if is_metadata(path) else path.name
-            places += [f"{name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
+            row_names += [f"{name}, line {line}" if paths[1:] else f"line {line}" for line in lines]
 
-        rows, split = self.split.select(splits, source, places.__getitem__)
+        rows, split = self.split.select(splits, source, row_names.__getitem__)
 
         def whole_row(row: int) -> dict[str, Any]:
             part = bisect_right(first_rows, rows[row]) - 1
@@ -124,7 +124,7 @@ class TableReader:
 
         return self.table_listing(
             {role: [column[row] for row in rows] for role, column in cells.items()},
-            lambda row: places[rows[row]],
+            lambda row: row_names[rows[row]],
             split=split.confirm(source),
             headers=first_headers,
             whole_row=whole_row,

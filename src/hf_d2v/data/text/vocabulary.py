@@ -9,7 +9,7 @@ from itertools import count, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2Processor
+from transformers import PreTrainedTokenizerBase, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2Processor
 
 from ...errors import UserError
 from ...models.tokenization_d2v import D2VCTCTokenizer
@@ -82,9 +82,14 @@ def extend_processor(processor: Wav2Vec2Processor, texts: Iterable[str], rules: 
     return make_processor(symbols, processor.feature_extractor, symbols[alphabet.space], rules, **special)
 
 
+def tokenizer_of(processor: object) -> PreTrainedTokenizerBase | None:
+    """The tokenizer in a recogniser's processor. None for the processor of any other model."""
+    return processor.tokenizer if isinstance(processor, Wav2Vec2Processor) else None
+
+
 def stock_processor(processor: Any) -> Any:
     """The same processor with transformers' own CTC tokenizer, if that can stand in for ours."""
-    tokenizer = getattr(processor, "tokenizer", None)
+    tokenizer = tokenizer_of(processor)
     if not isinstance(tokenizer, D2VCTCTokenizer):
         return processor
     if tokenizer.word_delimiter_token != "|" or TextRules.of(tokenizer).text_units == "jamo":
