@@ -15,6 +15,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..errors import UserError
+from ..models.configuration import D2VConfig
 from ..models.padding import rounded_up
 
 Example = dict[str, Any]
@@ -37,7 +38,7 @@ class Inputs(ABC):
     can_mix: ClassVar[bool] = False
     has_timestamps: ClassVar[bool] = False
 
-    def __init__(self, config: Any, processor: Any = None) -> None:
+    def __init__(self, config: D2VConfig, processor: Any = None) -> None:
         self.config = config
         self.processor = processor
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import transformers
+from transformers import PreTrainedTokenizerBase
 from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from ..errors import UserError
+from ..models.configuration import D2VConfig
 
 ROBERTA = "FacebookAI/roberta-base"
 SPECIAL_TOKENS = {
@@ -48,7 +50,7 @@ def load_tokenizer(name: Any) -> Any:
     return tokenizer
 
 
-def adopt_tokenizer(tokenizer: Any, config: Any, model: Any) -> Any:
+def adopt_tokenizer(tokenizer: PreTrainedTokenizerBase, config: D2VConfig, model: Any) -> Any:
     """For a model that came without one. Its embedding table may be padded to a round size."""
     if (
         not config.vocab_size - 256 < len(tokenizer) <= config.vocab_size
@@ -62,7 +64,7 @@ def adopt_tokenizer(tokenizer: Any, config: Any, model: Any) -> Any:
     return tokenizer
 
 
-def complete_tokenizer(tokenizer: Any) -> Any:
+def complete_tokenizer(tokenizer: PreTrainedTokenizerBase) -> Any:
     """Gives a tokenizer what it lacks, as GPT-2's does: padding and mask tokens, and marks around a text or a pair."""
     from tokenizers.processors import RobertaProcessing
 
@@ -99,7 +101,7 @@ def train_tokenizer(texts: Iterable[list[str]], vocab_size: int) -> Any:
     return _wrapped(bpe, SPECIAL_TOKENS)
 
 
-def vocabulary_fields(tokenizer: Any) -> dict[str, Any]:
+def vocabulary_fields(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
     """The config fields of a text model that follow from its tokenizer."""
 
     def first(*ids: int | None) -> int | None:

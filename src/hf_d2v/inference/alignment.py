@@ -67,8 +67,8 @@ class Frames:
         """`[frames, symbols]` log-probabilities, for rising `symbols`. One that was not kept gets the lowest kept."""
         kept_symbols, kept_log_probs = self.symbols[frames], self.log_probs[frames]
         table = np.repeat(kept_log_probs.min(1, keepdims=True), len(symbols), axis=1)
-        rows, places = np.nonzero(np.isin(kept_symbols, symbols))
-        table[rows, np.searchsorted(symbols, kept_symbols[rows, places])] = kept_log_probs[rows, places]
+        rows, indices = np.nonzero(np.isin(kept_symbols, symbols))
+        table[rows, np.searchsorted(symbols, kept_symbols[rows, indices])] = kept_log_probs[rows, indices]
         return table
 
 
@@ -176,8 +176,8 @@ class _Aligner:
         """How much of the text or of the speech, whichever is shorter, is found in the other."""
         written = [(self.labels[position], spans[position]) for position in self.written_at.tolist()]
         # Even silence gives each label a little probability, so no more is found than the model would itself write.
-        heard = sum(label in self.frames.best[span.first : span.end] for label, span in written)
-        found = min(heard, sum(span.probability for _, span in written))
+        recognised = sum(label in self.frames.best[span.first : span.end] for label, span in written)
+        found = min(recognised, sum(span.probability for _, span in written))
         islands = sum(1 for before, span in pairwise(spans) if span.end and not before.end)
         found -= CHANCE_LABELS * islands
         return max(0, found) / max(1, min(len(self.written_at), len(self.heard_at)))

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..modalities.audio.windows import Window, counted_frames
+from ..models.configuration import D2VConfig
 
 
 class Events:
     """Takes a recording's windows in order, and keeps only the runs."""
 
-    def __init__(self, config: Any, threshold: float) -> None:
+    def __init__(self, config: D2VConfig, threshold: float) -> None:
         self.config, self.threshold = config, threshold
         self.runs: dict[int, list[list[Any]]] = {}  # by label: first sample, last sample and peak score
 

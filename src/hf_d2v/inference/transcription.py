@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.text.vocabulary import Alphabet
+from ..models.configuration import D2VConfig
 from .alignment import spans_on_path
 from .language_model import LanguageModel, LibrarySearch
 from .prefix_search import Hypothesis, prefix_search
@@ -22,7 +23,7 @@ class Transcriber:
 
     def __init__(
         self,
-        config: Any,
+        config: D2VConfig,
         alphabet: Alphabet,
         num_beams: int | None = None,
         lm: LanguageModel | None = None,

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from ..data.batching.examples import Examples
 
@@ -35,7 +36,7 @@ class HealthMonitor:
         middles = [array[(len(array) - length) // 2 :][:length] for array in arrays]
         self.probe = inputs.pad(middles)[inputs.key] if len(arrays) > 1 else None
 
-    def measure(self, model: Any, summed_moments: Tensor) -> dict[str, float]:
+    def measure(self, model: PreTrainedModel, summed_moments: Tensor) -> dict[str, float]:
         count, total, squares = summed_moments
         variance = (squares - total.square() / count.clamp(min=1)) / (count - 1).clamp(min=1)
         prediction, target = (variance + 1e-6).sqrt().mean(1).tolist()

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
 
 from ..data.columns import COLUMN_FLAGS, Columns, plain
 from ..data.corpus import Corpus
@@ -103,7 +104,7 @@ class Probe:
 
         self.load = cache(load) if inputs.has_timestamps else load
 
-    def __call__(self, encoder: Any) -> dict[str, float]:
+    def __call__(self, encoder: PreTrainedModel) -> dict[str, float]:
         """The score on the held-out fifth, and in how many directions the features vary."""
         found = [self._features(encoder, part) for part in self.parts]
         with torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
@@ -129,7 +130,7 @@ class Probe:
         return {f"probe_{name}": scores[name], "effective_rank": rank}
 
     @torch.no_grad()
-    def _features(self, encoder: Any, corpus: Corpus) -> tuple[list[Tensor], list[Any]]:
+    def _features(self, encoder: PreTrainedModel, corpus: Corpus) -> tuple[list[Tensor], list[Any]]:
         def pieces() -> Iterator[tuple[Any, np.ndarray]]:
             for item in corpus.items:
                 with suppress(BadInput):  # `hf-d2v check` lists these

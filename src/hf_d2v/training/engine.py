@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from ..models.transformer import Block
 from .checkpoints import OPTIMIZER_FILE
@@ -25,7 +26,7 @@ def _whole(tensor: Any) -> Tensor:
 class Engine:
     """What it saves is whole, and so loads on any number of processes, sharded or not."""
 
-    def __init__(self, model: Any, run: Run, schedule: Schedule) -> None:
+    def __init__(self, model: PreTrainedModel, run: Run, schedule: Schedule) -> None:
         self.model, self.settings, self.hardware = model, schedule.settings, run.hardware
         self.sharded = run.hardware.sharded
         AcceleratorState._reset_state()  # an earlier run in this process may have set another precision

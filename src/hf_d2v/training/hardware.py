@@ -4,14 +4,15 @@ import ctypes
 import os
 import platform
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import numpy as np
 import torch
+from transformers import PreTrainedModel
 
 from ..acceleration.compilation import compiled
 from ..acceleration.devices import fast_bf16, has_triton
 from ..errors import UserError
+from ..recipes.settings import Settings
 from .processes import Processes
 
 
@@ -29,7 +30,7 @@ def keep_freed_memory() -> None:
 
 
 class Hardware:
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings, self.on_cpu = settings, settings.use_cpu or not torch.cuda.is_available()
         # Accelerate would shard the model in its own way on GPUs, and silently not at all on CPUs.
         by_launcher = os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
@@ -69,7 +70,7 @@ class Hardware:
         seeds = np.random.SeedSequence([self.settings.seed, step, self.processes.rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-    def prepare(self, model: Any) -> None:
+    def prepare(self, model: PreTrainedModel) -> None:
         if self.settings.gradient_checkpointing and model.config.is_transformer:
             enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
             enable()

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from ..errors import RunStopped
 from ..models.configuration import D2VConfig
@@ -30,7 +31,7 @@ def peak_rate(name: str, config: D2VConfig, settings: Settings) -> float:
     return settings.learning_rate * settings.layer_decay ** (0 if final else below)
 
 
-def make_optimizer(model: Any, settings: Any) -> torch.optim.AdamW:
+def make_optimizer(model: PreTrainedModel, settings: Any) -> torch.optim.AdamW:
     """Fused AdamW. Biases, norms and other vectors do not decay."""
     weights = defaultdict(list)
     for name, weight in model.named_parameters():

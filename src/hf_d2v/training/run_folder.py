@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+from transformers import PreTrainedModel
+
 from ..errors import RunStopped, UserError
 from ..files import append_json, checksum, flush, read_json_lines, staging, write_text
 from ..hub.card import CardFacts, save_with_card
@@ -224,7 +226,7 @@ class RunFolder:
         if self.processes.is_main:
             write_text(self.path / FINDINGS_FILE, json.dumps(findings))
 
-    def finish(self, model: Any, processor: Any, facts: CardFacts) -> None:
+    def finish(self, model: PreTrainedModel, processor: Any, facts: CardFacts) -> None:
         """Makes the folder itself a model. A card that its owner has edited stays."""
 
         def write() -> None:

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ...errors import UserError
 from ...modalities import inputs_for
 from ...models.classification import IGNORED, SINGLE
+from ...models.configuration import D2VConfig
 from ...models.configuration_audio import D2VAudioConfig
 from ...models.masking import draw_masks, draw_seeds, pretraining_masker
 from ..inputs import Example, Inputs
@@ -51,7 +52,7 @@ class D2VDataCollatorForPreTraining:
     `processor` is the tokenizer for raw text, or an image processor whose colour scaling is to be used.
     """
 
-    def __init__(self, config: Any, max_seconds: float | None = 20.0, processor: Any = None) -> None:
+    def __init__(self, config: D2VConfig, max_seconds: float | None = 20.0, processor: Any = None) -> None:
         self.config, self.max_seconds, self.inputs = config, max_seconds, inputs_for(config, processor)
 
     def __call__(self, items: list[Any]) -> dict[str, Tensor]:
@@ -101,7 +102,7 @@ class D2VDataCollatorForClassification:
     `processor` is the tokenizer for raw text, or the image processor for raw images.
     """
 
-    def __init__(self, config: Any, processor: Any = None) -> None:
+    def __init__(self, config: D2VConfig, processor: Any = None) -> None:
         self.inputs, self.labels = inputs_for(config, processor), LabelSet.of(config)
 
     def __call__(self, items: list[Any]) -> dict[str, Tensor]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import UserError
 from ...models.classification import IGNORED, REGRESSION, SINGLE, problem_type
+from ...models.configuration import D2VConfig
 from ..corpus import Corpus
 from ..items import Item
 from .cells import words_of
@@ -48,7 +49,7 @@ class LabelSet:
     names: list[str]
 
     @classmethod
-    def of(cls, config: Any) -> "LabelSet":
+    def of(cls, config: D2VConfig) -> "LabelSet":
         return cls(problem_type(config), [config.id2label[i] for i in range(config.num_labels)])
 
     @classmethod

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
+from transformers import PreTrainedTokenizerBase
 
 from ...errors import BadInput, UserError
 from ...files import cache_folder
 from ...locks import locked
+from ...models.configuration import D2VConfig
 from ..cells import cell_text
 from ..corpus import Corpus
 from ..items import Item
@@ -27,7 +29,7 @@ def check_length(text: str) -> str:
     return text
 
 
-def shortened(text: str, tokenizer: Any, tokens: int) -> str:
+def shortened(text: str, tokenizer: PreTrainedTokenizerBase, tokens: int) -> str:
     """Enough of `text` that truncating it to `tokens` gives what the whole would, and still cuts something off.
 
     A tokenizer needs some hundred bytes for each character that it is given, however few tokens it keeps.
@@ -73,7 +75,14 @@ class PackedRows:
         return np.r_[self.first, self.tokens[row * self.stretch :][: self.stretch]]
 
 
-def pack(source: str, columns: list[Any], tokenizer: Any, config: Any, length: int, passing: bool = False) -> Corpus:
+def pack(
+    source: str,
+    columns: list[Any],
+    tokenizer: PreTrainedTokenizerBase,
+    config: D2VConfig,
+    length: int,
+    passing: bool = False,
+) -> Corpus:
     """The same text and tokenizer are tokenised only once, whatever the run or the process, unless it is `passing`."""
     first, last = ([] if token is None else [token] for token in (config.bos_token_id, config.eos_token_id))
     backend = tokenizer.backend_tokenizer

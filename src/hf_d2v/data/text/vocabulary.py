@@ -115,7 +115,7 @@ def _free_delimiter(characters: Collection[str]) -> str:
     return next(chr(code) for code in count(ord("▁")) if chr(code) not in characters)
 
 
-def spells(tokenizer: Any) -> bool:
+def spells(tokenizer: PreTrainedTokenizerBase) -> bool:
     """Whether the tokenizer spells words with characters, which one of phonemes does not."""
     return isinstance(tokenizer, Wav2Vec2CTCTokenizer) and tokenizer.word_delimiter_token in tokenizer.get_vocab()
 

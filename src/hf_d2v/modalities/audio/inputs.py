@@ -32,6 +32,7 @@ def pad_audio(clips: Sequence[np.ndarray], normalise: bool = True) -> Batch:
 class AudioInputs(Inputs):
     """An array holds mono samples at the model's rate. The note of a piece is its `Window`."""
 
+    config: D2VAudioConfig
     key = "input_values"
     role = "audio"
     array_axes = 1
