@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,9 +12,6 @@ OUTSIDE = {name: value for name, value in os.environ.items() if name not in _CHA
 _cache = tempfile.TemporaryDirectory()
 os.environ |= {"HF_HOME": _cache.name, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ["OMP_NUM_THREADS"] = "1"  # two workers, and models too small for threads to pay
-
-if not shutil.which("nvidia-smi"):
-    os.environ["TRITON_INTERPRET"] = "1"  # GPU kernels run on the CPU
 
 import logging  # noqa: E402
 
@@ -45,12 +41,11 @@ def _fresh_state():
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    """CPU tensors take a GPU's paths, but for its attention kernel."""
+    """CPU tensors take a GPU's paths."""
     for module in (cpu_products, cpu_random, cpu_skipping, packing):
         monkeypatch.setattr(module, "on_cpu", lambda _: False)
     for module in (gpu, packing):
         monkeypatch.setattr(module, "on_gpu", lambda _: True)
-    monkeypatch.setattr(packing, "has_triton", lambda: False)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,6 @@ class Tokens(NamedTuple):
     places: Tensor  # `[batch or 1, tokens]`: each token's place before any were dropped. Class tokens have none
     length: int  # of a row before any tokens were dropped
     valid: Tensor | None  # `[batch, class tokens + tokens]`, false on padding
-    valid_count: int | None  # the sum of `valid`, if the caller knows it
     window: int | None  # how far a token can see
 
 

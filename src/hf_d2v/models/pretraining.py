@@ -110,7 +110,6 @@ class D2VForPreTraining(D2VPreTrainedModel):
         inputs: Tensor,
         attention_mask: Tensor | None = None,
         tokens: tuple[Tensor, Tensor | None] | None = None,
-        valid_count: int | None = None,
     ) -> Tensor:
         """`[batch, time, width]` from the whole, unmasked input. `tokens` is the student's front end output for it."""
         if self.teacher.frontend is not None:
@@ -120,7 +119,7 @@ class D2VForPreTraining(D2VPreTrainedModel):
         if not torch.is_autocast_enabled(x.device.type):
             x = x.to(encoder.dtype)
         top, window = config.average_top_k_layers, config.teacher_window
-        encoded = encoder(x, valid, top_features=top, window=window, valid_count=valid_count)
+        encoded = encoder(x, valid, top_features=top, window=window)
         return make_targets(config, encoded.features, valid)
 
     def pretrain(
@@ -149,12 +148,11 @@ class D2VForPreTraining(D2VPreTrainedModel):
         if counts is None:
             sizes = torch.full([batch], length, device=x.device) if valid is None else valid.sum(1)
             counts = TokenCounts.of(mask, sizes)
-        targets = self.compute_targets(inputs, attention_mask, tokens, counts.valid)
+        targets = self.compute_targets(inputs, attention_mask, tokens)
 
-        kept, student_tokens = None, views * counts.valid
+        kept = None
         if config.drop_masked_tokens:
             kept = Selection.of(~mask if viewed is None else viewed & ~mask, counts.most_kept)
-            student_tokens -= counts.masked
         if corrupted is None:
             fill = 0.0 if student.mask_token is None else student.mask_token.to(x.dtype)
             x = torch.where(mask.view(batch, views, length, 1), fill, student.dropout(x)[:, None]).flatten(0, 1)
@@ -162,7 +160,7 @@ class D2VForPreTraining(D2VPreTrainedModel):
             x = student.dropout(student.frontend(corrupted, None)[0])
 
         rows, places = mask.nonzero_static(size=counts.masked).unbind(1)
-        output = student.encoder(x, viewed, kept, valid_count=student_tokens).output
+        output = student.encoder(x, viewed, kept).output
         extra = config.num_class_tokens
         predictions = self.predictor(output[:, extra:], viewed, kept, rows * length + places, length)
         wanted = targets[rows // views, places]

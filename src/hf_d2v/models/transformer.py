@@ -151,7 +151,6 @@ class Encoder(nn.Module):
         window: int | None = None,
         output_hidden_states: bool = False,
         skip_padding: bool = True,
-        valid_count: int | None = None,
     ) -> Encoded:
         """Encodes `[batch, time, width]`.
 
@@ -161,10 +160,9 @@ class Encoder(nn.Module):
             top_features: Of how many top blocks to return the target features.
             window: How far a token can see.
             skip_padding: Whether the outputs at padded positions may be anything, which saves their cost.
-            valid_count: How many valid tokens go into the blocks. A GPU would have to be waited for to count them.
         """
         config, extra = self.config, self.config.num_class_tokens
-        x, tokens = self._embed(x, valid, kept, window, valid_count)
+        x, tokens = self._embed(x, valid, kept, window)
         drops_rows = self.training and config.drop_path_rate > 0  # which needs the batch to stay in rows
         layout, bias = arrange(self, x, tokens, skip_padding and not drops_rows)
         x = layout.pack(x)
@@ -190,7 +188,7 @@ class Encoder(nn.Module):
         return Encoded(layout.unpack(x), hidden_states, features)
 
     def _embed(
-        self, x: Tensor, valid: Tensor | None, kept: Selection | None, window: int | None, valid_count: int | None
+        self, x: Tensor, valid: Tensor | None, kept: Selection | None, window: int | None
     ) -> tuple[Tensor, Tokens]:
         """Adds the positions, drops the tokens that are not kept, and puts the class token in front."""
         length, extra = x.shape[1], self.config.num_class_tokens
@@ -202,8 +200,7 @@ class Encoder(nn.Module):
         if self.class_token is not None:
             x = torch.cat([self.class_token.to(x.dtype).expand(x.shape[0], -1, -1), x], dim=1)
             valid = None if valid is None else F.pad(valid, (extra, 0), value=True)
-            valid_count = None if valid_count is None else valid_count + extra * len(x)
-        return x, Tokens(self.config, places, length, valid, valid_count, window)
+        return x, Tokens(self.config, places, length, valid, window)
 
     def _tracked(self, x: Tensor) -> Tensor:
         """Reentrant gradient checkpointing gives a block no gradient unless its input needs one, as under LoRA."""
