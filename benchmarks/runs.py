@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import datasets
@@ -14,6 +13,7 @@ import transformers
 
 import hf_d2v
 from hf_d2v.files import read_json_lines
+from hf_d2v.recipes.settings import SCHEMAS
 from hf_d2v.tasks.probe import Probe
 
 
@@ -39,7 +39,8 @@ class Runs:
             predictor = hf_d2v.Predictor(run)
             transformers.set_seed(42)
             encoder = predictor.model if trained else transformers.AutoModel.from_config(predictor.config).eval()
-            settings = SimpleNamespace(probe_data=self.data / data / "train.parquet", probe_label_column=None)
+            settings_class = SCHEMAS[predictor.config.modality, "pretraining"]
+            settings = settings_class.model_construct(probe_data=str(self.data / data / "train.parquet"))
             return Probe(predictor.inputs, settings)(encoder)
 
         return next(iter(self.kept(f"{run.name}-probe{'' if trained else '-random'}", work).values()))

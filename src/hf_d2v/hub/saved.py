@@ -12,7 +12,6 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..converters.processors import Processor
-from ..converters.processors import read_image_processor as read_image_processor
 from ..converters.tensor_names import list_modules
 from ..errors import UserError
 from ..models.configuration import D2VConfig
