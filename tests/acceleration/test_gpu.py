@@ -45,3 +45,17 @@ def test_the_teacher_moves_alike_in_one_launch(as_on_a_gpu):
     with acceleration.disabled():
         plain.update_teacher()
     torch.testing.assert_close(fast.state_dict(), plain.state_dict())
+
+
+@pytest.mark.slow
+def test_what_fails_to_compile_runs_as_it_is_only_if_that_is_allowed():
+    def broken(graph, inputs):
+        raise OSError("no compiler")
+
+    model, batch = model_and_batch("text-v1-base")
+    with pytest.raises(RuntimeError, match="no compiler"), compiled(broken):
+        model(**batch)
+    with compiled(broken, fall_back=True):
+        fallen_back = loss_and_gradients(model, batch)
+    torch.compiler.reset()
+    torch.testing.assert_close(fallen_back, loss_and_gradients(model, batch))

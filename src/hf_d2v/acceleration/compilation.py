@@ -44,7 +44,11 @@ def _replacements(backend: str | Callable) -> dict[Replaceable, Callable]:
 
 
 @contextmanager
-def compiled(backend: str | Callable = "inductor") -> Iterator[None]:
-    """Meanwhile, the models run compiled. Keep it open over the backward pass, which may run the blocks again."""
-    with replaced(_replacements(backend)), torch._dynamo.config.patch(DYNAMO_SETTINGS):
+def compiled(backend: str | Callable = "inductor", fall_back: bool = False) -> Iterator[None]:
+    """Meanwhile, the models run compiled. Keep it open over the backward pass, which may run the blocks again.
+
+    With `fall_back`, a function that the compiler fails on runs uncompiled, after a warning.
+    """
+    settings = DYNAMO_SETTINGS | {"suppress_errors": fall_back}
+    with replaced(_replacements(backend)), torch._dynamo.config.patch(settings):
         yield

@@ -12,7 +12,8 @@ from ..data.processors import ROBERTA, adopt_tokenizer, load_tokenizer, make_fea
 from ..errors import UserError
 from ..models.configuration import D2VConfig
 from ..models.configuration_text import D2VTextConfig
-from ..models.registry import RECOGNISERS, head_of
+from ..models.heads import RECOGNISERS
+from ..models.registry import head_of
 from ..models.tokenization_d2v import D2VCTCTokenizer
 from .source import ModelFiles
 

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from torch import Tensor
 
 from ..errors import UserError
+from ..models.heads import HEADS
 
 Table: TypeAlias = dict[str, str]
 Tensors: TypeAlias = dict[str, Tensor]
@@ -29,8 +30,6 @@ TIMM_BLOCK = {
     "mlp.fc2": "fc2",
 }
 TIMM_HEAD = {"fc_norm": "classifier_norm", "head": "classifier"}
-
-_HEAD_OF_MODULE = {"speller": "seq2seq", "lm_head": "ctc", "classifier": "classifier", "predictor": "pretraining"}
 
 
 def nested(their_module: str, our_module: str, parts: Table) -> Table:
@@ -69,9 +68,9 @@ def rename(tensors: Mapping[str, object], table: Table, prefix: str = "") -> Ten
 def head_in(our_names: Iterable[str]) -> str:
     """The head that a model with those tensors has."""
     modules = {name.partition(".")[0] for name in our_names}
-    for module, head in _HEAD_OF_MODULE.items():
-        if module in modules:
-            return head
+    for name, head in HEADS.items():
+        if head.modules and head.modules[0] in modules:
+            return name
     return "encoder"
 
 

@@ -14,7 +14,8 @@ from ..data.text.text_rules import TextRules
 from ..data.text.vocabulary import tokenizer_of
 from ..modalities import MODALITIES
 from ..models.classification import MULTI
-from ..models.registry import RECOGNISERS, head_of
+from ..models.heads import HEADS, RECOGNISERS
+from ..models.registry import head_of
 from .evaluation import Evaluation
 
 PLACEHOLDER = 'repository = "MODEL"  # this folder or repository'
@@ -31,9 +32,7 @@ class CardFacts:
 def task_of(config: Any) -> str:
     """The Hub's name for the pipeline that runs a saved model."""
     head, modality = head_of(config), MODALITIES[config.modality]
-    if head in RECOGNISERS:
-        return "automatic-speech-recognition"
-    return modality.classifier_tag if head == "classifier" else modality.encoder_tag
+    return HEADS[head].pipeline_tag or (modality.classifier_tag if head == "classifier" else modality.encoder_tag)
 
 
 def citations(credit: dict[str, Any]) -> str:

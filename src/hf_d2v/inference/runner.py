@@ -17,7 +17,8 @@ from ..errors import BadInput, UserError
 from ..hub.saved import SavedModel
 from ..modalities import inputs_for
 from ..modalities.audio.windows import join_frames
-from ..models.registry import RECOGNISERS, model_classes
+from ..models.heads import RECOGNISERS
+from ..models.registry import model_classes
 from .batching import READ_AHEAD, Piece, batches_ahead, in_batches
 from .sources import require_one
 

@@ -8,16 +8,10 @@ from .configuration_audio import D2VAudioConfig
 from .configuration_seq2seq import D2VAudioSeq2SeqConfig
 from .configuration_text import D2VTextConfig
 from .configuration_vision import D2VVisionConfig
+from .heads import HEADS
 
 CONFIGS: dict[str, Any] = {config.modality: config for config in (D2VAudioConfig, D2VVisionConfig, D2VTextConfig)}
 ALL_CONFIGS: list[Any] = [*CONFIGS.values(), D2VAudioSeq2SeqConfig]
-RECOGNISERS = ("ctc", "seq2seq")
-_HEADS = {
-    "AutoModel": "encoder",
-    "AutoModelForPreTraining": "pretraining",
-    "AutoModelForCTC": "ctc",
-    "AutoModelForSpeechSeq2Seq": "seq2seq",
-}
 
 
 def config_class(modality: str, head: str) -> Any:
@@ -27,8 +21,10 @@ def config_class(modality: str, head: str) -> Any:
 def model_classes(config: Any) -> dict[str, Any]:
     """By head: `encoder`, `pretraining`, `ctc`, `seq2seq` or `classifier`."""
     return {
-        _HEADS.get(auto, "classifier"): getattr(transformers, auto)._model_mapping[type(config)]
-        for auto in config.auto_models
+        name: getattr(transformers, auto)._model_mapping[type(config)]
+        for name, head in HEADS.items()
+        for auto in head.auto_classes
+        if auto in config.auto_models
     }
 
 

@@ -21,7 +21,7 @@ from ..inference.scoring_rules import ScoringRules
 from ..metrics.edits import aligned, error_rates
 from ..modalities import inputs_for
 from ..modalities.audio.examples import AudioExamples
-from ..models.registry import RECOGNISERS
+from ..models.heads import RECOGNISERS
 from ..recipes.applicability import Unread
 from ..training.run import Run
 from ..training.run_data import RunData

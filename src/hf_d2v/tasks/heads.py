@@ -7,9 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-HEAD_WEIGHTS = ("lm_head.", "speller.", "classifier", "projector.", "attention.", "layer_weights")
-# The layers that have a row for each character or label.
-OUTPUT_LAYERS = ("lm_head", "speller.embedding", "speller.output", "classifier", "attention")
+from ..models.heads import HEADS
+
+# Of all the heads that fine-tuning trains: how the names of their weights start, and their output layers.
+HEAD_WEIGHTS = tuple(module for head in HEADS.values() if head.output_layers for module in head.modules)
+OUTPUT_LAYERS = {layer for head in HEADS.values() for layer in head.output_layers}
 
 
 class Twin(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 from ..errors import UserError
 from ..hub.saved import SavedModel
 from ..models.configuration import D2VConfig
+from ..models.heads import HEADS
 from ..recipes import Recipe, load_recipe
 from ..recipes.settings import Finetune, Settings
 
 logger = logging.getLogger(__name__)
 MUCH_LARGER = 3  # times the depth and width that a recipe was made for. Large is 2.7 times Base
-HEAD_NAMES = {"ctc": "CTC head", "seq2seq": "speller", "classifier": "classification head"}
 
 
 def for_larger_model(recipe: Recipe, start: D2VConfig) -> dict[str, Any]:
@@ -79,10 +79,10 @@ def count_head_only_steps(settings: Settings, step: int, earlier: int | None) ->
 
 def report_left_out(start: SavedModel, head: str) -> None:
     """Says so if the starting model has a trained head that a model with `head` has no place for."""
-    if start.head not in HEAD_NAMES or start.head == head or (start.head, head) == ("ctc", "seq2seq"):
+    if set(HEADS[start.head].output_layers) <= set(HEADS[head].output_layers):
         return
     if head == "pretraining":
         advice = "Pretraining gives an encoder; `hf-d2v finetune` puts a head on it afterwards"
     else:
-        advice = f"This recipe trains a {HEAD_NAMES[head]}"
-    logger.warning("The %s of %s is left out. %s.", HEAD_NAMES[start.head], start, advice)
+        advice = f"This recipe trains a {HEADS[head].title}"
+    logger.warning("The %s of %s is left out. %s.", HEADS[start.head].title, start, advice)

@@ -77,4 +77,5 @@ class Hardware:
 
     def compiled(self) -> AbstractContextManager[None]:
         """For the forward and backward pass of a training step. Evaluation is too rare to be worth its own graphs."""
-        return compiled() if self.compiles else nullcontext()
+        was_not_asked_for = self.settings.torch_compile is None
+        return compiled(fall_back=was_not_asked_for) if self.compiles else nullcontext()
