@@ -92,5 +92,3 @@ def _run(arguments: Namespace) -> None:
     except (UserError, RunStopped, OSError) as error:
         print(f"hf-d2v: error: {_one_line(error)}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunStopped) else 2)
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()

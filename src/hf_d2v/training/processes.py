@@ -1,5 +1,6 @@
 """The processes of one run, and the small things that they must agree on."""
 
+import atexit
 import os
 from collections.abc import Callable
 from functools import cache
@@ -19,7 +20,15 @@ LAUNCHED = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_S
 @cache
 def _host_group() -> Any:
     """Messages between CPUs, which make no GPU wait."""
+    atexit.register(_end_groups)
     return dist.new_group(backend="gloo")
+
+
+def _end_groups() -> None:
+    """Waits for gloo's threads. One that still holds a message when Python shuts down would abort the process."""
+    if dist.is_initialized():
+        dist.destroy_process_group()
+    _host_group.cache_clear()  # the last reference, whose end joins the threads
 
 
 class Processes:
@@ -36,7 +45,13 @@ class Processes:
                     f"{name} is {os.environ[name]}, but those processes would each train alone; start them with "
                     "torchrun or accelerate launch, once on each node, or set WORLD_SIZE=1 if that is meant"
                 )
-        self.group = _host_group() if self.count > 1 else None
+        if self.count > 1:
+            _host_group()  # all must make it together
+
+    @property
+    def group(self) -> Any:
+        """None for a single process."""
+        return _host_group() if self.count > 1 else None
 
     def all_reduce_max(self, number: int) -> int:
         """The largest that any process gives. None returns before all have called."""
